@@ -1,0 +1,1 @@
+from .notices import Notice as Notice

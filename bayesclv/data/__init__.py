@@ -1,0 +1,1 @@
+"""Files and logs to tables, and their checks. Nothing here imports PyMC."""
