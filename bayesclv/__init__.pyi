@@ -1,1 +1,2 @@
+from . import datasets as datasets
 from .notices import Notice as Notice
