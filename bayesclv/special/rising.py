@@ -1,0 +1,62 @@
+"""Ratios of gamma functions, exact where the difference of two log-gammas would lose its digits."""
+
+import numpy as np
+
+from bayesclv.special import arrays
+from bayesclv.special.arrays import Array
+from bayesclv.special.elementary import log, log1p
+from bayesclv.special.kernels import inlined, kernel
+from bayesclv.special.ops import elementwise
+
+_SHIFT = 10  # Stirling's series has full precision from here on
+
+
+def log_rising(base: Array, steps: Array) -> Array:
+    """log Γ(base + steps) − log Γ(base), for base > 0 and 0 <= steps < 1e30."""
+    return elementwise(_log_rising, base, steps)
+
+
+def log_beta_survival(a: Array, b: Array, trials: Array) -> Array:
+    """log B(a, b + trials) − log B(a, b): the log of the mean of (1 − p)^trials over p ~ Beta(a, b)."""
+    # It is symmetric in a and trials; stepping by the smaller keeps both terms small.
+    fewer, more = arrays.where(a < trials, a, trials), arrays.where(a < trials, trials, a)
+    return log_rising(b, fewer) - log_rising(b + more, fewer)
+
+
+@kernel
+def _log_rising(arguments: np.ndarray, results: np.ndarray) -> None:
+    base, steps, value = arguments[0], arguments[1], results[0]
+    for i in range(len(base)):
+        low = base[i] + _SHIFT
+        high = low + steps[i]
+        excess, scale = 0.0, 1.0  # excess / scale + 1 is the product of (base + k + steps) / (base + k)
+        for k in range(_SHIFT):
+            factor, extra = (base[i] + k) * (1 / low), steps[i] * (1 / low)
+            excess, scale = excess * (factor + extra) + scale * extra, scale * factor
+        stirling = (low - 0.5) * log1p(steps[i] / low) + steps[i] * (log(high) - 1)
+        value[i] = stirling + (_stirling_tail(high) - _stirling_tail(low)) - log1p(excess / scale)
+    if len(results) > 1:
+        by_base, by_steps = results[1], results[2]
+        for i in range(len(base)):
+            remainder = _digamma_remainder(base[i] + steps[i])
+            by_base[i] = log1p(steps[i] / (base[i] + _SHIFT)) + (remainder - _digamma_remainder(base[i]))
+            by_steps[i] = log(base[i] + steps[i] + _SHIFT) + remainder
+
+
+@inlined
+def _stirling_tail(x: float) -> float:
+    s = (1 / x) ** 2
+    return (1 / 12 - s * (1 / 360 - s * (1 / 1260 - s * (1 / 1680 - s * (1 / 1188 - s * (691 / 360360)))))) * (1 / x)
+
+
+@inlined
+def _digamma_remainder(x: float) -> float:
+    """ψ(x) − log(x + 10)."""
+    inverse = 1 / (x + _SHIFT)
+    numerator, denominator = 0.0, 1.0  # the sum of 1 / (x + k), with one division
+    for k in range(_SHIFT):
+        factor = (x + k) * inverse
+        numerator, denominator = numerator * factor + denominator, denominator * factor
+    s = inverse**2
+    series = s * (1 / 12 - s * (1 / 120 - s * (1 / 252 - s * (1 / 240 - s * (1 / 132 - s * (691 / 32760))))))
+    return -inverse * (0.5 + numerator / denominator) - series

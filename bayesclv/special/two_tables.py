@@ -1,0 +1,99 @@
+"""Sums of the form U[i] + V[j] over many rows, where U and V are small tables held in logs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import DisconnectedType
+from pytensor.graph.basic import Apply
+from pytensor.graph.op import Op
+from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
+
+from bayesclv.special.elementary import exp, log1p
+from bayesclv.special.kernels import kernel, source_key
+
+_BLOCK = 512  # rows gathered at a time, so that the arithmetic between gather and scatter runs on vectors in cache
+
+
+def weighted_log_sum(log_u: Any, log_v: Any, u_index: Any, v_index: Any, weights: Any) -> Any:
+    """Σ weights · log(U[u_index] + V[v_index]), differentiable in the two tables."""
+    return WeightedLogSum().make_node(log_u, log_v, u_index, v_index, weights).outputs[0]
+
+
+class WeightedLogSum(Op):
+    """The sum and its gradient in each table, from one pass over the rows."""
+
+    __props__ = ()
+
+    def make_node(self, *inputs: Any) -> Apply:
+        tensors = [pt.as_tensor(value) for value in inputs]
+        return Apply(self, tensors, [pt.dscalar(), tensors[0].type(), tensors[1].type()])
+
+    def infer_shape(self, *context: Any) -> list[Any]:
+        return [(), *context[-1][:2]]
+
+    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Any) -> None:
+        for storage, result in zip(output_storage, _weighted_log_sum(*map(np.array, inputs)), strict=True):
+            storage[0] = np.asarray(result)
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[True] * 3] * 2 + [[False] * 3] * 3
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+        if not all(isinstance(cotangent.type, DisconnectedType) for cotangent in cotangents[1:]):
+            raise NotImplementedError("Second derivatives are not available.")
+        return [outputs[1] * cotangents[0], outputs[2] * cotangents[0], *(DisconnectedType()() for _ in range(3))]
+
+
+@register_funcify_and_cache_key(WeightedLogSum)
+def _weighted_log_sum_to_numba(op: WeightedLogSum, node: Apply, **kwargs: Any) -> tuple[Any, str]:
+    @numba_njit
+    def log_sum(log_u: Any, log_v: Any, u_index: Any, v_index: Any, weights: Any) -> Any:
+        total, by_u, by_v = _weighted_log_sum(log_u, log_v, u_index, v_index, weights)
+        return np.array(total), by_u, by_v
+
+    return log_sum, f"bayesclv_weighted_log_sum_{source_key()}"
+
+
+@kernel
+def _weighted_log_sum(
+    log_u: np.ndarray, log_v: np.ndarray, u_index: np.ndarray, v_index: np.ndarray, weights: np.ndarray
+) -> tuple[float, np.ndarray, np.ndarray]:
+    by_u, by_v = np.zeros(len(log_u)), np.zeros(len(log_v))
+    u, v, sums = np.empty(_BLOCK), np.empty(_BLOCK), np.zeros(_BLOCK)
+    for start in range(0, len(weights), _BLOCK):
+        size = min(_BLOCK, len(weights) - start)
+        u_rows, v_rows, weight = u_index[start:], v_index[start:], weights[start:]
+        for i in range(size):
+            u[i], v[i] = log_u[np.uint64(u_rows[i])], log_v[np.uint64(v_rows[i])]
+        for i in range(size):
+            u_is_larger = u[i] > v[i]
+            ratio = exp(max(-abs(u[i] - v[i]), -600.0))  # subnormal results would be slow
+            sums[i] += weight[i] * ((u[i] if u_is_larger else v[i]) + log1p(ratio))
+            larger = weight[i] / (1 + ratio)
+            u[i], v[i] = larger * (1.0 if u_is_larger else ratio), larger * (ratio if u_is_larger else 1.0)
+        for i in range(size):
+            by_u[np.uint64(u_rows[i])] += u[i]
+            by_v[np.uint64(v_rows[i])] += v[i]
+    total = 0.0
+    for i in range(_BLOCK):
+        total += sums[i]
+    return total, by_u, by_v
+
+
+@kernel
+def share_of_sum(
+    log_u: np.ndarray, log_part: np.ndarray, v_over_part: np.ndarray, u_index: np.ndarray, v_index: np.ndarray
+) -> np.ndarray:
+    """part[v_index] / (U[u_index] + V[v_index]), at most 1, over (draw, row) from tables over (draw, entry)."""
+    shares, rest = np.empty((len(log_u), len(u_index))), np.empty(len(u_index))
+    for draw in range(len(log_u)):
+        share, u, part, v = shares[draw], log_u[draw], log_part[draw], v_over_part[draw]
+        for i in range(len(u_index)):
+            share[i] = u[np.uint64(u_index[i])] - part[np.uint64(v_index[i])]
+            rest[i] = v[np.uint64(v_index[i])]
+        for i in range(len(u_index)):
+            whole = exp(share[i]) + rest[i]
+            share[i] = 1.0 if whole < 1.0 else 1 / whole
+    return shares
