@@ -1,0 +1,15 @@
+"""Each model's likelihood as a PyMC distribution, with `logp` and random draws, for use in any `pm.Model`."""
+
+from bayesclv.distributions.beta_geo_beta_binomial import BetaGeoBetaBinomial
+from bayesclv.distributions.beta_geo_nbd import BetaGeoNBD, ModifiedBetaGeoNBD
+from bayesclv.distributions.gamma_gamma import GammaGamma, GammaGammaWithFirstPurchase
+from bayesclv.distributions.pareto_nbd import ParetoNBD
+
+__all__ = [
+    "BetaGeoBetaBinomial",
+    "BetaGeoNBD",
+    "GammaGamma",
+    "GammaGammaWithFirstPurchase",
+    "ModifiedBetaGeoNBD",
+    "ParetoNBD",
+]

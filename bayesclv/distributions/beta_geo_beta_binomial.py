@@ -1,0 +1,105 @@
+"""The BG/BB of Fader, Hardie and Shang (2010), for purchases at discrete opportunities."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaln
+
+from bayesclv.distributions.base import FormulaDistribution
+from bayesclv.distributions.dice import Dice
+from bayesclv.distributions.purchases import Clock, Dropout, PurchaseProcess
+from bayesclv.special import arrays
+from bayesclv.special.arrays import Array, log
+from bayesclv.special.integrals import discounted_sum
+from bayesclv.special.partial_series import log_partial_series
+from bayesclv.special.rising import log_beta_survival, log_rising
+
+
+@dataclass(frozen=True)
+class BetaGeoBetaBinomialProcess(PurchaseProcess):
+    """Before each opportunity a customer leaves with chance θ ~ Beta(gamma, delta), or stays and buys with chance
+    p ~ Beta(alpha, beta). T counts the opportunities, and "alive" means at the next one.
+    """
+
+    alpha: Array
+    beta: Array
+    gamma: Array
+    delta: Array
+
+    dropout = Dropout.AFTER_AN_OPPORTUNITY
+
+    def log_common(self, x: Array) -> Array:
+        return log_rising(self.alpha, x)
+
+    def log_now(self, x: Array, T: Array) -> Array:
+        purchases = log_rising(self.beta, T - x) - log_rising(self.alpha + self.beta, T)
+        return purchases + log_beta_survival(self.gamma, self.delta, T)
+
+    def log_last(self, x: Array, t_x: Array, T: Array) -> Array:
+        """Leaving right after opportunity t_x, times the series of later departures relative to that one."""
+        t_x, churn = arrays.floor(t_x), self.gamma + self.delta
+        later = log_partial_series(
+            self.beta + (t_x - x), self.delta + t_x, self.alpha + self.beta + t_x, churn + t_x + 1, T - t_x
+        )
+        return self.log_now(x, t_x) + log(self.gamma / (churn + t_x)) + later
+
+    def log_alive(self, x: Array, T: Array) -> Array:
+        return self.log_now(x, T) + log((self.delta + T) / (self.gamma + self.delta + T))
+
+    def is_possible(self, x: Array, t_x: Array, T: Array) -> Array:
+        return super().is_possible(x, t_x, T) & (x <= t_x) & arrays.equal(t_x, arrays.floor(t_x))
+
+    def draw(self, dice: Dice, T: Array) -> Array:
+        buying, leaving = self.draw_traits(dice)
+        active = arrays.minimum(T, dice.geometric(leaving) - 1)
+        t_x = arrays.maximum(active + 1 - dice.geometric(buying), 0)  # counted back from the last active opportunity
+        return arrays.stack((t_x > 0) * (1 + dice.binomial(arrays.maximum(t_x - 1, 0), buying)), t_x)
+
+    def survivor(self, x: Array, T: Array) -> "BetaGeoBetaBinomialProcess":
+        return BetaGeoBetaBinomialProcess(self.alpha + x, self.beta + (T - x), self.gamma, self.delta + T + 1)
+
+    def departed(self, x: Array, t_x: Array, T: Array, level: Array) -> "BetaGeoBetaBinomialProcess":
+        active = np.round(self.departure_time(x, t_x, T, level)) - 1
+        # Past the last step of the bisection lies a departure just before the next opportunity.
+        at_end = np.log(level) + np.logaddexp(self.log_last(x, t_x, T), now := self.log_now(x, T)) <= now
+        active = np.where(at_end, T, np.maximum(active, t_x))
+        return BetaGeoBetaBinomialProcess(self.alpha + x, self.beta + (active - x), self.gamma + 1, self.delta + active)
+
+    def draw_traits(self, dice: Dice) -> tuple[Array, Array]:
+        return dice.beta(self.alpha, self.beta), dice.beta(self.gamma, self.delta)
+
+    def trait_means(self) -> tuple[Array, Array]:
+        return self.alpha / (self.alpha + self.beta), self.gamma / (self.gamma + self.delta)
+
+    def _reaches(self, opportunity: Array) -> np.ndarray:
+        """The chance that a customer who is alive at the first opportunity is alive at this one."""
+        return np.exp(log_beta_survival(self.gamma, self.delta, opportunity - 1))
+
+    def discounted(self, horizon: float, rate: float, clock: Clock) -> np.ndarray:
+        if horizon == np.inf and rate == 0:
+            return self.trait_means()[0] * (1 + self.delta / np.maximum(self.gamma - 1, 0.0))
+        return self.trait_means()[0] * discounted_sum(self._reaches, horizon, rate)
+
+    def probability(self, n: int, t: Array) -> np.ndarray:
+        last = int(np.floor(t + 1e-9))
+        total = np.full(np.broadcast(*vars(self).values()).shape, float(last == n == 0))
+        for active in range(max(n, 1), last + 1):
+            ways = gammaln(active + 1) - gammaln(n + 1) - gammaln(active - n + 1)
+            ends = 1 if active == last else self.gamma / (self.gamma + self.delta + active - 1)
+            buys = (
+                log_rising(self.alpha, n)
+                + log_rising(self.beta, active - n)
+                - log_rising(self.alpha + self.beta, active)
+            )
+            total += np.exp(ways + buys) * self._reaches(active) * ends
+        return total
+
+
+class BetaGeoBetaBinomial(FormulaDistribution):
+    """`BetaGeoBetaBinomial(name, alpha, beta, gamma, delta, T)`: the pair (frequency, recency) after `T` opportunities.
+
+    `logp` is the papers' likelihood: the chance of one sequence of purchases with that pair.
+    """
+
+    formulas = BetaGeoBetaBinomialProcess
+    width = 2

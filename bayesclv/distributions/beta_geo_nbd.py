@@ -1,0 +1,99 @@
+"""The BG/NBD of Fader, Hardie and Lee (2005), and its modification by Batislam, Denizel and Filiztekin (2007)."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import betainc
+
+from bayesclv.distributions.base import FormulaDistribution
+from bayesclv.distributions.dice import Dice
+from bayesclv.distributions.purchases import Dropout, PurchaseProcess, negative_binomial
+from bayesclv.special import arrays
+from bayesclv.special.arrays import LOG_ZERO, Array, log, log1p
+from bayesclv.special.capped_counts import mean_capped_count
+from bayesclv.special.rising import log_beta_survival, log_rising
+
+
+@dataclass(frozen=True)
+class BetaGeoNBDProcess(PurchaseProcess):
+    """Purchases at a rate λ ~ Gamma(r, alpha); after each repeat the customer leaves with chance p ~ Beta(a, b).
+
+    The three terms are A1·A2, A4 and A3 of the paper's section 7, with alpha^(r+x) moved into the last two.
+    """
+
+    r: Array
+    alpha: Array
+    a: Array
+    b: Array
+
+    dropout = Dropout.AFTER_A_PURCHASE
+    first_chances: ClassVar[int] = 0  # chances to leave that come with the first purchase
+
+    def log_common(self, x: Array) -> Array:
+        return log_rising(self.r, x) - x * log(self.alpha) + log_beta_survival(self.a, self.b, x + self.first_chances)
+
+    def log_last(self, x: Array, t_x: Array, T: Array) -> Array:
+        passed = x + (self.first_chances - 1)
+        odds = log(self.a / (self.b + arrays.maximum(passed, 0)))
+        return arrays.where(passed < 0, LOG_ZERO, odds + self.log_alive(x, t_x))
+
+    def log_alive(self, x: Array, T: Array) -> Array:
+        return -(self.r + x) * log1p(T / self.alpha)
+
+    def draw(self, dice: Dice, T: Array) -> Array:
+        rate, chance = self.draw_traits(dice)
+        offered = dice.poisson(rate * T)
+        x = arrays.minimum(offered, dice.geometric(chance) - self.first_chances)
+        return arrays.stack(x, (x > 0) * T * dice.beta(arrays.maximum(x, 1), offered - x + 1))
+
+    def survivor(self, x: Array, T: Array) -> "BetaGeoNBDProcess":
+        return BetaGeoNBDProcess(self.r + x, self.alpha + T, self.a, self.b + (x + self.first_chances))
+
+    def departed(self, x: Array, t_x: Array, T: Array, level: Array) -> "BetaGeoNBDProcess":
+        passed = np.maximum(x + self.first_chances - 1, 0)
+        return BetaGeoNBDProcess(self.r + x, self.alpha + t_x, self.a + 1, self.b + passed)
+
+    def draw_traits(self, dice: Dice) -> tuple[Array, Array]:
+        return dice.gamma(self.r, self.alpha), dice.beta(self.a, self.b)
+
+    def trait_means(self) -> tuple[Array, Array]:
+        return self.r / self.alpha, self.a / (self.a + self.b)
+
+    def expected(self, t: Array) -> np.ndarray:
+        return mean_capped_count(self.r, t / self.alpha, self.a, self.b)
+
+    def time_scale(self) -> Array:
+        return self.alpha / np.maximum(self.r * (self.a + 1) / (self.a + self.b + 1), 1)
+
+    def probability(self, n: int, t: Array) -> np.ndarray:
+        """Either n purchases were offered and all survived, or at least n were and the nth was the last."""
+        stayed = np.exp(log_beta_survival(self.a, self.b, n)) * negative_binomial(n, self.r, t / self.alpha)
+        if n == 0:
+            return stayed
+        left = np.exp(log_beta_survival(self.a, self.b, n - 1)) * self.a / (self.a + self.b + n - 1)
+        return stayed + left * betainc(n, self.r, t / (self.alpha + t))
+
+
+@dataclass(frozen=True)
+class ModifiedBetaGeoNBDProcess(BetaGeoNBDProcess):
+    """The BG/NBD with a chance to leave after the first purchase too."""
+
+    first_chances = 1
+
+
+class BetaGeoNBD(FormulaDistribution):
+    """`BetaGeoNBD(name, r, alpha, a, b, T)`: the pair (frequency, recency) of a customer observed for a time `T`.
+
+    `logp` is the papers' likelihood: the density of the purchase times, which depends on them only through the pair.
+    """
+
+    formulas = BetaGeoNBDProcess
+    width = 2
+
+
+class ModifiedBetaGeoNBD(FormulaDistribution):
+    """`ModifiedBetaGeoNBD(name, r, alpha, a, b, T)`: as `BetaGeoNBD`, but a one-time buyer can have left."""
+
+    formulas = ModifiedBetaGeoNBDProcess
+    width = 2

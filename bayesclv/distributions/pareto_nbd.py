@@ -1,0 +1,102 @@
+"""The Pareto/NBD of Schmittlein, Morrison and Colombo (1987); equations are those of Fader and Hardie (2005)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import exprel
+
+from bayesclv.distributions.base import FormulaDistribution
+from bayesclv.distributions.dice import Dice
+from bayesclv.distributions.purchases import Dropout, PurchaseProcess, negative_binomial
+from bayesclv.special import arrays
+from bayesclv.special.arrays import Array, log, log1p
+from bayesclv.special.hypergeometric import log_hyp2f1_complement
+from bayesclv.special.integrals import integrate
+from bayesclv.special.rising import log_rising
+
+
+@dataclass(frozen=True)
+class ParetoNBDProcess(PurchaseProcess):
+    """Purchases at a rate λ ~ Gamma(r, alpha), until a lifetime ends at a rate μ ~ Gamma(s, beta).
+
+    The likelihood is equation 14 with each of its two positive terms averaged separately, so nothing cancels.
+    """
+
+    r: Array
+    alpha: Array
+    s: Array
+    beta: Array
+
+    dropout = Dropout.AT_ANY_TIME
+
+    def _log_tail(self, p: Array, q: Array, x: Array, t: Array) -> Array:
+        """log ∫ from t to ∞ of (1 + u/α)^−p (1 + u/β)^−q du, where p + q − 1 = r + s + x.
+
+        Euler's transformation leaves one 2F1, continued to z < 0, which serves both α >= β and α < β.
+        """
+        hypergeometric = log_hyp2f1_complement(p, q, (self.beta + t) / (self.alpha + t))
+        return log((self.beta + t) / (self.r + self.s + x)) + hypergeometric + self._log_decay(p, q, t)
+
+    def _log_decay(self, p: Array, q: Array, t: Array) -> Array:
+        return -p * log1p(t / self.alpha) - q * log1p(t / self.beta)
+
+    def log_common(self, x: Array) -> Array:
+        return log_rising(self.r, x) - x * log(self.alpha)
+
+    def log_last(self, x: Array, t_x: Array, T: Array) -> Array:
+        return log(self.s / self.beta) + self._log_tail(self.r + x, self.s + 1, x, t_x)
+
+    def log_now(self, x: Array, T: Array) -> Array:
+        return log((self.r + x) / self.alpha) + self._log_tail(self.r + x + 1, self.s, x, T)
+
+    def log_alive(self, x: Array, T: Array) -> Array:
+        return self._log_decay(self.r + x, self.s, T)
+
+    def draw(self, dice: Dice, T: Array) -> Array:
+        rate, hazard = self.draw_traits(dice)
+        active = arrays.minimum(T, dice.exponential() / arrays.maximum(hazard, 1e-300))
+        x = dice.poisson(rate * active)
+        return arrays.stack(x, (x > 0) * active * dice.beta(arrays.maximum(x, 1), 1.0))
+
+    def survivor(self, x: Array, T: Array) -> "ParetoNBDProcess":
+        return ParetoNBDProcess(self.r + x, self.alpha + T, self.s, self.beta + T)
+
+    def departed(self, x: Array, t_x: Array, T: Array, level: Array) -> "ParetoNBDProcess":
+        left = self.departure_time(x, t_x, T, level)
+        return ParetoNBDProcess(self.r + x, self.alpha + left, self.s + 1, self.beta + left)
+
+    def draw_traits(self, dice: Dice) -> tuple[Array, Array]:
+        return dice.gamma(self.r, self.alpha), dice.gamma(self.s, self.beta)
+
+    def trait_means(self) -> tuple[Array, Array]:
+        return self.r / self.alpha, self.s / self.beta
+
+    def expected(self, t: Array) -> np.ndarray:
+        """Equation 27, with (1 − e^−(s−1)u) / (s − 1) written so that s = 1 is an ordinary point."""
+        if np.all(np.isinf(t)):
+            return self.r * self.beta / self.alpha / np.maximum(self.s - 1, 0.0)
+        span = np.log1p(t / self.beta)
+        return self.r * self.beta / self.alpha * span * exprel((1 - self.s) * span)
+
+    def time_scale(self) -> Array:
+        return self.beta / np.maximum(self.s, 1)
+
+    def probability(self, n: int, t: Array) -> np.ndarray:
+        def n_by(time: Array, hazard_power: int) -> np.ndarray:
+            return negative_binomial(n, self.r, time / self.alpha) * np.exp(
+                self._log_decay(0, self.s + hazard_power, time)
+            )
+
+        scale = np.minimum(self.time_scale(), self.alpha / np.maximum(self.r, 1))
+        left = integrate(lambda time: n_by(time, 1), t, scale, min(1, 2 / np.sqrt(n + 1)))
+        return n_by(t, 0) + self.s / self.beta * left
+
+
+class ParetoNBD(FormulaDistribution):
+    """`ParetoNBD(name, r, alpha, s, beta, T)`: the pair (frequency, recency) of a customer observed for a time `T`.
+
+    `logp` is the papers' likelihood: the density of the purchase times, which depends on them only through the pair.
+    """
+
+    formulas = ParetoNBDProcess
+    width = 2

@@ -1,0 +1,130 @@
+"""What the purchase models share, given the terms that each supplies.
+
+A history is (x, t_x, T): the repeat purchases, the time of the last, and the length of observation. Its likelihood is
+common(x) · [last(x, t_x) + now(x, T)], so a large table needs each term only on its few distinct pairs.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import gammaln, xlogy
+
+from bayesclv.distributions.base import Formulas
+from bayesclv.distributions.dice import Dice
+from bayesclv.special import arrays
+from bayesclv.special.arrays import Array
+from bayesclv.special.integrals import discounted_growth
+from bayesclv.special.rising import log_rising
+
+type Clock = Callable[[Array], Array]  # from time on the calendar to time as customers act on it
+
+
+class Dropout(IntEnum):
+    """When a customer can leave."""
+
+    AT_ANY_TIME = 0
+    AFTER_A_PURCHASE = 1
+    AFTER_AN_OPPORTUNITY = 2
+
+
+@dataclass(frozen=True)
+class PurchaseProcess(Formulas):
+    """Repeat buying with unobserved dropout. The first two fields mix purchasing, and the last two dropout."""
+
+    dropout: ClassVar[Dropout]
+
+    # The likelihood, for arrays or tensors
+
+    def log_common(self, x: Array) -> Array:
+        raise NotImplementedError
+
+    def log_last(self, x: Array, t_x: Array, T: Array) -> Array:
+        """Only a model of discrete opportunities may use T."""
+        raise NotImplementedError
+
+    def log_now(self, x: Array, T: Array) -> Array:
+        return self.log_alive(x, T)
+
+    def log_alive(self, x: Array, T: Array) -> Array:
+        """The part of last + now that belongs to customers who are still alive."""
+        raise NotImplementedError
+
+    def log_likelihood(self, x: Array, t_x: Array, T: Array) -> Array:
+        return self.log_common(x) + arrays.logaddexp(self.log_last(x, t_x, T), self.log_now(x, T))
+
+    def is_possible(self, x: Array, t_x: Array, T: Array) -> Array:
+        return (x >= 0) & arrays.equal(x, arrays.floor(x)) & (t_x >= 0) & (t_x <= T) & ((x > 0) | (t_x <= 0))
+
+    def logp(self, value: Array, T: Array) -> Array:
+        possible = self.is_possible(value[..., 0], value[..., 1], T)
+        x, t_x = arrays.where(possible, value[..., 0], 0.0), arrays.where(possible, value[..., 1], 0.0)
+        return arrays.where(possible, self.log_likelihood(x, t_x, T), -np.inf)
+
+    def possible_value(self, T: Array) -> Array:
+        return np.zeros(2)
+
+    def requirements(self, *conditions: Array) -> dict[str, Array]:
+        return super().requirements() | {"T >= 0": conditions[0] >= 0}
+
+    # What a history says of its customer, for arrays
+
+    def survivor(self, x: Array, T: Array) -> "PurchaseProcess":
+        """The process, from T on, of a customer known to be alive."""
+        raise NotImplementedError
+
+    def departed(self, x: Array, t_x: Array, T: Array, level: Array) -> "PurchaseProcess":
+        """The mixing distributions of a customer known to have left, when `departure_time` says."""
+        raise NotImplementedError
+
+    def departure_time(self, x: Array, t_x: Array, T: Array, level: Array) -> np.ndarray:
+        """The time that the customer outlived with probability `level`.
+
+        To have been alive at t is as likely as a history whose last purchase was at t, so this is a bisection on that.
+        """
+        now = self.log_now(x, T)
+        target = np.log(level) + np.logaddexp(self.log_last(x, t_x, T), now)
+        early, late = t_x + 0 * target, T + 0 * target
+        for _ in range(26):
+            middle = (early + late) / 2
+            outlived = np.logaddexp(self.log_last(x, middle, T), now) > target
+            early, late = np.where(outlived, middle, early), np.where(outlived, late, middle)
+        return late
+
+    def draw_traits(self, dice: Dice) -> tuple[Array, Array]:
+        """A customer's own purchase rate and dropout."""
+        raise NotImplementedError
+
+    def trait_means(self) -> tuple[Array, Array]:
+        raise NotImplementedError
+
+    # The future of a customer who is alive at time 0, for arrays
+
+    def expected(self, t: Array) -> np.ndarray:
+        """The mean number of purchases by t, which may be infinite."""
+        raise NotImplementedError
+
+    def time_scale(self) -> Array:
+        """The shortest time over which `expected` bends."""
+        raise NotImplementedError
+
+    def probability(self, n: int, t: Array) -> np.ndarray:
+        """The chance of exactly n purchases by t."""
+        raise NotImplementedError
+
+    def discounted(self, horizon: float, rate: float, clock: Clock) -> np.ndarray:
+        """The mean number of purchases by `horizon`, each discounted at a continuous `rate` from when it happens."""
+        return discounted_growth(lambda t: self.expected(clock(t)), horizon, rate, self.time_scale())
+
+
+def negative_binomial(n: int, r: Array, time: Array) -> np.ndarray:
+    """The chance of n events of a Poisson process within `time`, if its rate is Gamma(r, 1)."""
+    return np.exp(log_rising(r, n) - gammaln(n + 1) + xlogy(n, time) - (r + n) * np.log1p(time))
+
+
+def log_last_with_nonbuyers(log_last: Array, log_common_at_zero: Array, x: Array, share: Array) -> Array:
+    """The `last` term when a `share` of customers never buy again; `common` is then multiplied by 1 − share."""
+    nonbuyers = arrays.log(share) - arrays.log1p(-share) - log_common_at_zero
+    return arrays.where(x > 0, log_last, arrays.logaddexp(log_last, nonbuyers))
