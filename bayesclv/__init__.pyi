@@ -1,2 +1,16 @@
 from . import datasets as datasets
+from . import distributions as distributions
+from . import special as special
+from .data.summary import summarize as summarize
+from .forecast.forecast import Forecast as Forecast
+from .models.beta_geo_beta_binomial import BetaGeoBetaBinomial as BetaGeoBetaBinomial
+from .models.beta_geo_nbd import BetaGeoNBD as BetaGeoNBD
+from .models.beta_geo_nbd import ModifiedBetaGeoNBD as ModifiedBetaGeoNBD
+from .models.fit import Fit as Fit
+from .models.gamma_gamma import GammaGamma as GammaGamma
+from .models.loading import load as load
+from .models.pareto_nbd import ParetoNBD as ParetoNBD
+from .models.priors import Prior as Prior
+from .models.value import new_customer_value as new_customer_value
+from .models.value import value as value
 from .notices import Notice as Notice

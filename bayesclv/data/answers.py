@@ -1,0 +1,33 @@
+"""Scores for a table's rows, handed back in the table's own library."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import narwhals as nw
+
+from bayesclv.data.engines import in_engine_of
+from bayesclv.data.rows import Columns, Rows
+
+
+def row_coordinates(rows: Rows, labels: Sequence[str]) -> dict[str, Any]:
+    return {name: ("row", rows.frame[name].to_numpy()) for name in labels if name in rows}
+
+
+def answer_table(rows: Rows, scores: Columns, labels: Sequence[str]) -> Any:
+    """The `labels` columns of the table, then the `scores`, which are in the order of `rows`."""
+    frame = rows.frame
+    series = [nw.new_series(name, values, backend=frame.implementation) for name, values in scores.items()]
+    if rows.lazy is None:
+        return frame.with_columns(*series).select(*(name for name in labels if name in rows), *scores).to_native()
+
+    keys = [name for name in frame.columns if name != "count"]
+    # Blanks match nothing in a join, and the columns that may hold them treat a blank as 0.
+    blanks = [nw.col(name).fill_null(0) for name in keys if frame[name].null_count()]
+    scored = frame.with_columns(*series).select(*keys, *scores)
+    scored = scored.with_columns(*blanks).unique(keys) if blanks else scored
+    present = rows.lazy.collect_schema().names()
+    kept = [name for name in labels if name in present] or keys
+    left = rows.lazy.with_columns(*blanks) if blanks else rows.lazy
+    types = left.collect_schema()
+    right = in_engine_of(left, scored.to_pandas()).with_columns(nw.col(key).cast(types[key]) for key in keys)
+    return left.join(right, on=keys).select(*kept, *scores).to_native()

@@ -1,0 +1,1 @@
+"""From a formula to a streamed answer. Nothing here knows any model."""

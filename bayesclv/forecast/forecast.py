@@ -1,0 +1,266 @@
+"""A question about a table's rows, and the ways of reading its answer."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from html import escape
+from typing import Any, Literal
+
+import numpy as np
+import xarray as xr
+
+from bayesclv.data.answers import answer_table, row_coordinates
+from bayesclv.data.rows import Columns, Rows, distinct, select
+from bayesclv.forecast.chance import Chance, customer_keys, row_keys
+from bayesclv.forecast.tiles import TILE, draw_blocks, in_parallel, row_chunks
+from bayesclv.notices import tell
+
+LARGEST_ARRAY = 250_000_000  # values, or 2 GB
+MOST_SIMULATED = 10**12  # customers × draws
+_FEWEST_DRAWS, _ENOUGH_DRAWS, _INTERVAL_BUDGET = 500, 4000, 40_000_000
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A question's formulas for some rows. Each takes the numbers of some draws and answers over (draw, row).
+
+    A draw's number may exceed the fit's last: the parameters then start again, with new chance.
+
+    Attributes:
+        expected: The expectation for one customer of each row.
+        outcomes: What happens, added over the `Chance.counts` customers of each row.
+    """
+
+    expected: Callable[[np.ndarray], np.ndarray]
+    outcomes: Callable[[np.ndarray, Chance], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Question:
+    """What a `Forecast` computes.
+
+    Attributes:
+        name: Names the arrays that come back.
+        description: The question in words.
+        answers: The formulas for a chunk of rows, given their columns.
+        shape: The fit's chains and draws.
+        seed: Fixes every outcome.
+        interval_of: "expected" where the outcome is a yes or no, and the interval is for its probability.
+        row_labels: The table's columns that name a row in the answer.
+        simulates_customers: False where a row's outcome costs the same whatever its count.
+    """
+
+    name: str
+    description: str
+    answers: Callable[[Columns], Answers]
+    shape: tuple[int, int]
+    seed: int
+    interval_of: Literal["outcomes", "expected"] = "outcomes"
+    row_labels: tuple[str, ...] = ("customer_id",)
+    simulates_customers: bool = True
+
+    @property
+    def draws(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+
+class Forecast:
+    """A question about the rows of a table, computed only when one of its methods is called.
+
+    `mean`, `summary` and `total` stream, and never hold rows × draws. The same seed gives the same numbers.
+    """
+
+    def __init__(self, question: Question, rows: Rows, reread: Callable[[Sequence[str]], Rows] | None = None) -> None:
+        # `reread` gives a lazy table's rows again, kept apart on further columns.
+        self._question, self._rows, self._reread = question, rows, reread
+
+    def mean(self) -> xr.DataArray:
+        """The expected value for one customer of each row, in the table's order."""
+        self._require_order("mean()")
+        return self._labelled(self._means[self._kinds[1]], ["row"])
+
+    def summary(self, prob: float = 0.9) -> Any:
+        """A table of each row's `mean` and the `lower` and `upper` ends of its central interval.
+
+        The interval is for what will happen to one customer of the row. The table is in the library of the one asked
+        about; a lazy one is answered in its own engine.
+        """
+        if not 0 < prob < 1:
+            raise ValueError(f"prob is the interval's probability, between 0 and 1 such as 0.9, not {prob!r}.")
+        method: Any = "inverted_cdf" if self._question.interval_of == "outcomes" else "linear"
+        levels = [(1 - prob) / 2, (1 + prob) / 2]
+        lower, upper = self._per_kind(
+            lambda values: np.quantile(values, levels, axis=1, method=method, overwrite_input=True),
+            self._question.interval_of,
+        )
+        scores = select({"mean": self._means, "lower": lower, "upper": upper}, self._kinds[1])
+        return answer_table(self._rows, scores, self._question.row_labels)
+
+    def probability_above(self, threshold: float) -> xr.DataArray:
+        """The chance that the outcome for one customer of each row exceeds `threshold`, such as an acquisition cost."""
+        self._require_order("probability_above()")
+        chances = self._per_kind(lambda values: (values > threshold).mean(axis=1)[None], "outcomes", fewest=20_000)
+        return self._labelled(chances[0, self._kinds[1]], ["row"])
+
+    def expected(self) -> xr.DataArray:
+        """Draws of the expectation, over (chain, draw, row): the parameters' uncertainty alone."""
+        self._require_room("expected()")
+        first, kinds = self._kinds
+        values = np.empty((self._question.draws, len(first)))
+        for rows, draws, block in self._expected_tiles(lambda block: block):
+            values[draws, rows] = block
+        return self._labelled(values[:, kinds], ["chain", "draw", "row"])
+
+    def draws(self) -> xr.DataArray:
+        """Draws of the outcome for one customer of each row, over (chain, draw, row)."""
+        self._require_room("draws()")
+        values = np.empty((self._question.draws, len(self._rows)))
+        single = np.ones(len(self._rows), np.int64)
+        for rows, draws, block in self._outcome_tiles(
+            self._rows, single, lambda answers, *given: answers.outcomes(*given)
+        ):
+            values[np.ix_(draws, rows)] = block
+        return self._labelled(values, ["chain", "draw", "row"])
+
+    def total(self, by: str | None = None) -> xr.DataArray:
+        """Draws of the outcome's sum over all customers, over (chain, draw).
+
+        With `by`, a column of the table, one sum for each of its labels. They come from the same joint draws and add up
+        to the total.
+        """
+        table = self._rows
+        if by is not None and by not in table and table.lazy is not None and self._reread is not None:
+            table = self._reread([by])
+        if by is not None and by not in table:
+            raise ValueError(f"The table has no column {by!r} to total by. Its columns are {table.frame.columns}.")
+        groups, labels = table.labels(by) if by is not None else (np.zeros(len(table), np.int64), [0])
+        _require_small(len(labels) * self._question.draws, f"total(by={by!r})", "Total by fewer labels.")
+        totals = np.zeros((self._question.draws, len(labels)))
+        tiles = self._outcome_tiles(table, self._whole_counts(table), lambda answers, *given: answers.outcomes(*given))
+        for rows, draws, block in tiles:
+            totals[draws] += (
+                [np.bincount(groups[rows], one, len(labels)) for one in block] if by else block.sum(1)[:, None]
+            )
+        if by is None:
+            return self._labelled(totals, ["chain", "draw"])
+        return self._labelled(totals, ["chain", "draw", by]).assign_coords({by: labels})
+
+    def __repr__(self) -> str:
+        customers = (
+            f"{self._rows.count.sum():,.0f} customers" if self._rows.lazy is not None else f"{len(self._rows):,} rows"
+        )
+        return (
+            f"Forecast of {self._question.description}, for {customers}, from {self._question.draws:,} draws.\n"
+            "Read it with .mean(), .summary(), .total(), .expected() or .draws()."
+        )
+
+    def _repr_html_(self) -> str:
+        return f"<p>{escape(repr(self)).replace(chr(10), '<br>')}</p>"
+
+    @cached_property
+    def _kinds(self) -> tuple[np.ndarray, np.ndarray]:
+        return distinct(self._rows.columns.values())
+
+    @cached_property
+    def _means(self) -> np.ndarray:
+        sums = np.zeros(len(self._kinds[0]))
+        for rows, _, block in self._expected_tiles(lambda block: block.sum(axis=0)):
+            sums[rows] += block
+        return self._finite(sums / self._question.draws)
+
+    def _tiles(self, columns: Columns, work: Callable[[Answers, slice, np.ndarray], Any]) -> Iterator[Any]:
+        chunks = [
+            (rows, draw_blocks(self._question.draws, rows)) for rows in row_chunks(len(next(iter(columns.values()))))
+        ]
+
+        def tasks() -> Iterator[tuple[Answers, slice, np.ndarray]]:
+            for rows, blocks in chunks:
+                answers = self._question.answers(select(columns, rows))
+                yield from ((answers, rows, draws) for draws in blocks)
+
+        total = sum(len(blocks) for _, blocks in chunks)
+        return (
+            (rows, draws, result) for (_, rows, draws), result in in_parallel(lambda task: work(*task), tasks(), total)
+        )
+
+    def _expected_tiles(self, reduce: Callable[[np.ndarray], np.ndarray]) -> Iterator[Any]:
+        columns = select(self._rows.columns, self._kinds[0])
+        return self._tiles(columns, lambda answers, _, draws: reduce(answers.expected(draws)))
+
+    def _outcome_tiles(self, table: Rows, counts: np.ndarray, simulate: Callable[..., np.ndarray]) -> Iterator[Any]:
+        """`simulate(answers, draws, chance)` on every tile, with the positions of the tile's rows in `table`."""
+        order = np.argsort(distinct(table.columns.values())[1], kind="stable")
+        columns, counts = select(table.columns, order), counts[order]
+        keys = customer_keys(columns, np.maximum(counts, 1))
+
+        def work(answers: Answers, rows: slice, draws: np.ndarray) -> np.ndarray:
+            return self._finite(simulate(answers, draws, Chance(self._question.seed, keys[rows], counts[rows])))
+
+        return ((order[rows], draws, result) for rows, draws, result in self._tiles(columns, work))
+
+    def _per_kind(
+        self, reduce: Callable[[np.ndarray], np.ndarray], source: str, fewest: int = _ENOUGH_DRAWS
+    ) -> np.ndarray:
+        """Statistics over (statistic, distinct row), from `reduce` of each row's draws over (row, draw)."""
+        question, columns = self._question, select(self._rows.columns, self._kinds[0])
+        kinds, keys = len(self._kinds[0]), row_keys(columns)
+        wanted = max(question.draws, fewest) if source == "outcomes" else question.draws
+        used = min(wanted, max(_INTERVAL_BUDGET // kinds, _FEWEST_DRAWS))
+        if used < min(wanted, _ENOUGH_DRAWS):
+            tell(f"Each row's interval uses {used:,} draws, as there are {kinds:,} distinct rows. Means use them all.")
+        draws = np.arange(used) * max(question.draws, used) // used
+
+        def work(rows: slice) -> np.ndarray:
+            answers = question.answers(select(columns, rows))
+            chance = Chance(question.seed, keys[rows], np.ones(rows.stop - rows.start, np.int64))
+            values = np.empty((rows.stop - rows.start, used))
+            for block in draw_blocks(used, rows):
+                found = (
+                    answers.outcomes(draws[block], chance) if source == "outcomes" else answers.expected(draws[block])
+                )
+                values[:, block[0] : block[-1] + 1] = found.T
+            return reduce(self._finite(values))
+
+        chunks = row_chunks(kinds, max(8 * TILE // used, 1))
+        return np.concatenate([result for _, result in in_parallel(work, iter(chunks), len(chunks))], axis=1)
+
+    def _whole_counts(self, table: Rows) -> np.ndarray:
+        if self._question.simulates_customers and table.count.sum() * self._question.draws > MOST_SIMULATED:
+            raise ValueError(
+                f"A total over {table.count.sum():,.0f} customers and {self._question.draws:,} draws is past the limit of "
+                f"{MOST_SIMULATED:.0e} simulations. Use fewer draws with fit.thin(), or weight mean() by the counts."
+            )
+        return np.round(table.count).astype(np.int64)
+
+    def _labelled(self, values: np.ndarray, dims: list[str]) -> xr.DataArray:
+        coords: dict[str, Any] = row_coordinates(self._rows, self._question.row_labels) if "row" in dims else {}
+        if dims[0] == "chain":
+            values = values.reshape(*self._question.shape, *values.shape[1 : len(dims) - 1])
+            coords |= {"chain": np.arange(values.shape[0]), "draw": np.arange(values.shape[1])}
+        return xr.DataArray(self._finite(values), dims=dims, coords=coords, name=self._question.name)
+
+    def _finite(self, values: np.ndarray) -> np.ndarray:
+        if not np.isfinite(values).all():
+            raise ValueError(f"The {self._question.description} is infinite or out of range at these parameters.")
+        return values
+
+    def _require_order(self, request: str) -> None:
+        if self._rows.lazy is not None:
+            raise ValueError(
+                f"A lazy table has no row order, which {request} needs. Use summary(), which keeps the ids."
+            )
+
+    def _require_room(self, request: str) -> None:
+        self._require_order(request)
+        _require_small(
+            len(self._rows) * self._question.draws,
+            request,
+            "Use mean(), summary() or total(), which stream, or ask about fewer rows.",
+        )
+
+
+def _require_small(values: int, request: str, alternative: str) -> None:
+    if values > LARGEST_ARRAY:
+        raise ValueError(
+            f"{request} would take {values * 8e-9:,.1f} GB, past the limit of {LARGEST_ARRAY * 8e-9:.0f} GB. {alternative}"
+        )

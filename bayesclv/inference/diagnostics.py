@@ -1,0 +1,56 @@
+"""Whether a run of NUTS can be trusted, in plain words."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+LARGEST_RHAT = 1.01
+FEWEST_EFFECTIVE = 400
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """The worst figures over all of a posterior's parameters."""
+
+    divergences: int
+    rhat: float
+    ess: float
+
+    @classmethod
+    def of(cls, posterior: dict[str, np.ndarray], diverging: np.ndarray) -> Self:
+        values = np.concatenate([draws.reshape(*draws.shape[:2], -1) for draws in posterior.values()], axis=2)
+        ess, rhat = mixing(values)
+        return cls(int(diverging.sum()), float(rhat.max()), float(ess.min()))
+
+    @property
+    def problems(self) -> list[str]:
+        found = []
+        if self.divergences:
+            found.append(f"{self.divergences:,} of its steps diverged, so it may have missed part of the posterior")
+        if not self.rhat < LARGEST_RHAT:
+            found.append(f"its chains disagree (R-hat is {self.rhat:.3f}, and should be under {LARGEST_RHAT})")
+        if not self.ess >= FEWEST_EFFECTIVE:
+            found.append(f"its draws are worth only {self.ess:,.0f} independent ones, of the {FEWEST_EFFECTIVE} needed")
+        return found
+
+    def __str__(self) -> str:
+        if self.problems:
+            return (
+                f"This fit should not be trusted yet: {', and '.join(self.problems)}. "
+                "Fit again with more draws, or with tighter priors or a simpler model if the data are few."
+            )
+        return f"The sampler is healthy: no divergences, R-hat {self.rhat:.3f}, {self.ess:,.0f} effective draws."
+
+
+def mixing(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The bulk ESS and R-hat of each parameter, from values over (chain, draw, parameter)."""
+    from arviz_stats.base import array_stats
+
+    chains = np.moveaxis(values, 2, 0)
+    if chains.shape[2] < 8:
+        return np.zeros(len(chains)), np.full(len(chains), np.inf)
+    if chains.shape[1] == 1:  # R-hat needs two chains, and one chain's halves serve
+        half = chains.shape[2] // 2
+        chains = chains[:, 0, : 2 * half].reshape(-1, 2, half)
+    return array_stats.ess(chains), array_stats.rhat(chains)

@@ -1,0 +1,176 @@
+"""A PyTensor graph as a C function that holds no GIL, compiled once for all data and kept on disk.
+
+The cache is keyed on the graph as built, so that a later process neither differentiates nor rewrites it.
+"""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+import pymc
+import pytensor
+from numba import types
+from numba.extending import intrinsic, overload
+from pymc.pytensorf import compile as compile_graph
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import toposort
+from pytensor.link.numba.cache import compile_numba_function_src
+from pytensor.link.numba.dispatch.basic import numba_njit
+
+from bayesclv.notices import logger
+from bayesclv.special.kernels import source_key
+from bayesclv.special.vector_loops import vector_mode
+
+_VECTOR, _SIZE = types.CPointer(types.double), types.uint64
+
+# nutpie calls these two signatures. `point` is in whitened coordinates, and `inputs` is `NativeFunction.table`.
+DENSITY = (
+    types.int64(_SIZE, _VECTOR, _VECTOR, _VECTOR, types.voidptr),
+    """
+def entry(size, point, gradient, density, inputs):
+    {prologue}
+        density[0] = results[0].item()
+        failed = not np.isfinite(density[0])
+        for column in range(size):
+            gradient[column] = 0.0
+        for row in range(size):
+            for column in range(size):
+                gradient[column] += results[1][row] * whitening[row, column]
+            failed |= not np.isfinite(results[1][row])
+    except Exception:
+        return 1
+    return 3 if failed else 0
+""",
+)
+VALUES = (
+    types.int64(_SIZE, _SIZE, _VECTOR, _VECTOR, types.voidptr),
+    """
+def entry(size, length, point, values, inputs):
+    {prologue}
+        for i in range(length):
+            values[i] = results[0][i]
+    except Exception:
+        return -2
+    return 0
+""",
+)
+_PROLOGUE = """table = carray(inputs, ({words},), np.int64)
+    centre = carray(pointer(table[0]), (size,), np.float64)
+    whitening = carray(pointer(table[1]), (size, size), np.float64)
+    try:
+        position = np.empty(size)
+        for row in range(size):
+            total = centre[row]
+            for column in range(size):
+                total += whitening[row, column] * point[column]
+            position[row] = total
+        results = graph(position, {arguments})"""
+
+_loaded: dict[str, Any] = {}
+
+
+@intrinsic
+def _pointer(typing_context: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(types.voidptr))
+
+    return types.voidptr(address), generate
+
+
+class NativeFunction:
+    """`finish(position, outputs)`, compiled as a function of position = centre + whitening @ point.
+
+    Every shared variable of the graph is an input, read when this is made.
+    """
+
+    def __init__(
+        self,
+        form: tuple[Any, str],
+        position: Variable,
+        outputs: Sequence[Variable],
+        finish: Callable[[Variable, list[Variable]], list[Variable]],
+        centre: np.ndarray,
+        whitening: np.ndarray,
+    ) -> None:
+        key, shared = _fingerprint(outputs)
+        key = hashlib.sha256(f"{key}{form[1]}{_versions()}".encode()).hexdigest()
+        if key not in _loaded:
+            _loaded[key] = _load(form, key, shared, lambda: _compile(position, outputs, shared, finish))
+        self.cfunc = _loaded[key]
+        self._arrays = [centre, whitening, *(np.array(data.get_value(borrow=True), order="C") for data in shared)]
+        words = [word for array in self._arrays[2:] for word in (array.ctypes.data, *array.shape)]
+        self.table = np.array([centre.ctypes.data, whitening.ctypes.data, *words], np.int64)
+
+
+def _load(form: tuple[Any, str], key: str, shared: list[Any], compile_body: Callable[[], Any]) -> Any:
+    def graph(*arguments: Any) -> Any:
+        raise NotImplementedError
+
+    compiled = cache(compile_body)
+
+    @overload(graph, jit_options={"no_cpython_wrapper": True, "no_cfunc_wrapper": True})
+    def compile_only_on_a_cache_miss(*arguments: Any) -> Any:
+        if form is DENSITY and not compiled.cache_info().currsize:
+            logger.info("Compiling this model. It happens once, and takes a few seconds.")
+        body = compiled()
+
+        def call(*arguments: Any) -> Any:
+            return body(*arguments)
+
+        return call
+
+    arguments, word = [], 2
+    for data in shared:
+        shape = "".join(f"table[{word + 1 + axis}], " for axis in range(data.ndim))
+        arguments.append(f"carray(pointer(table[{word}]), ({shape}), np.{data.dtype})")
+        word += 1 + data.ndim
+    source = form[1].format(prologue=_PROLOGUE.format(words=word, arguments=", ".join(arguments)))
+    names = {"np": np, "carray": numba.carray, "pointer": _pointer, "graph": graph, "__name__": __name__}
+    entry = compile_numba_function_src(source, "entry", global_env=names, cache_key=key)
+    return numba.cfunc(form[0], cache=bool(pytensor.config.numba__cache))(entry)
+
+
+def _compile(position: Variable, outputs: Sequence[Variable], shared: list[Any], finish: Callable[..., Any]) -> Any:
+    inputs = [data.type() for data in shared]
+    outputs = graph_replace(list(outputs), dict(zip(shared, inputs, strict=True)), strict=False)
+    function = compile_graph(
+        [position, *inputs], finish(position, outputs), mode=vector_mode(), on_unused_input="ignore"
+    )
+    return numba_njit(function.vm.jit_fn.py_func)
+
+
+def _fingerprint(outputs: Sequence[Variable]) -> tuple[str, list[SharedVariable]]:
+    """A hash of a graph's structure and constants, and its shared variables in an order that the structure fixes."""
+    numbers: dict[Variable, int] = {}
+    shared, parts = [], []
+
+    def number(variable: Variable) -> int:
+        if variable not in numbers:
+            numbers[variable] = len(numbers)
+            parts.append(f"{variable.type}")
+            if isinstance(variable, SharedVariable):
+                shared.append(variable)
+                parts.append("shared")
+            elif isinstance(variable, Constant):
+                data = variable.data
+                parts.append(data.tobytes().hex() if isinstance(data, np.ndarray) else repr(data))
+        return numbers[variable]
+
+    for node in toposort(outputs):
+        op = getattr(node.op, "scalar_op", node.op)
+        properties = [repr(getattr(op, name)) for name in getattr(op, "__props__", None) or ()]
+        inner = _fingerprint(op.fgraph.outputs)[0] if hasattr(op, "fgraph") else ""
+        parts.append(f"{type(op)}{node.op}{properties}{inner}{[number(x) for x in (*node.inputs, *node.outputs)]}")
+    parts.append(str([number(output) for output in outputs]))
+    return hashlib.sha256("\n".join(parts).encode()).hexdigest(), shared
+
+
+@cache
+def _versions() -> str:
+    return f"{source_key(Path(__file__).parent)} {pymc.__version__} {pytensor.__version__} {numba.__version__}"

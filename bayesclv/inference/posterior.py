@@ -1,0 +1,99 @@
+"""The four ways from a model to its draws."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from bayesclv.inference.diagnostics import Diagnostics
+from bayesclv.inference.mode import Mode, find_mode
+from bayesclv.inference.nuts import run_nuts
+from bayesclv.inference.target import LOG_PRIOR, Target
+from bayesclv.notices import logger, notice
+
+type Method = Literal["nuts", "laplace", "map", "mle"]
+METHODS: tuple[str, ...] = get_args(Method.__value__)
+POINT_METHODS = ("map", "mle")
+
+_WIDEST_START = 2.0  # a flat direction at the mode must not throw the chains out of range
+_ATTEMPTS = ((200, 0.8), (400, 0.95), (800, 0.99))  # tuning steps and target acceptance
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """The result of inference.
+
+    Attributes:
+        idata: The draws, with the sampler's statistics and the log priors where the method has them.
+        spread: The standard deviation of each free variable on its unconstrained scale.
+        diagnostics: For NUTS.
+    """
+
+    idata: xr.DataTree
+    spread: dict[str, np.ndarray]
+    diagnostics: Diagnostics | None
+
+
+def infer(model: pm.Model, reported: Sequence[str], *, method: str, chains: int, draws: int, seed: int) -> Posterior:
+    target = Target(model, reported)
+    mode = find_mode(target, np.zeros(target.size))
+    if method == "mle":
+        target = Target(model, reported, use_prior=False)
+        mode = find_mode(target, mode.position)
+    if method != "nuts" and not mode.converged:
+        notice("The search for the best parameters stopped before it reached a maximum. Use method='nuts'.")
+
+    statistics, diagnostics = {}, None
+    if method == "nuts":
+        points, statistics, diagnostics = _sample(target, mode, chains, draws, seed)
+        spread = (points @ target.whitening.T).std(axis=(0, 1))
+    else:
+        target.whiten(mode.position, mode.root)
+        rng = np.random.default_rng(seed)
+        points = rng.normal(size=(chains, draws, target.size)) if method == "laplace" else np.zeros((1, 1, target.size))
+        spread = np.linalg.norm(mode.root, axis=1)
+
+    values = target.report(points)
+    groups = {"posterior": {name: values[name] for name in reported}, "sample_stats": statistics}
+    if method not in POINT_METHODS:
+        groups["log_prior"] = {name.removeprefix(LOG_PRIOR): values[name] for name in values if name not in reported}
+    idata = xr.DataTree.from_dict({name: _dataset(target, group) for name, group in groups.items() if group})
+    return Posterior(idata, {name: spread[part] for name, part in target.slices.items()}, diagnostics)
+
+
+def _sample(
+    target: Target, mode: Mode, chains: int, draws: int, seed: int
+) -> tuple[np.ndarray, dict[str, np.ndarray], Diagnostics]:
+    """Sample, and if that goes badly try again with smaller steps, in coordinates learned from the failed run."""
+    target.whiten(mode.position, mode.root / np.maximum(np.linalg.norm(mode.root, axis=0) / _WIDEST_START, 1))
+    for attempt, (tune, acceptance) in enumerate(_ATTEMPTS, 1):
+        run = run_nuts(target, chains=chains, draws=draws, tune=tune, acceptance=acceptance, seed=seed + attempt)
+        values = {name: value for name, value in target.report(run.points).items() if not name.startswith(LOG_PRIOR)}
+        diagnostics = Diagnostics.of(values, run.statistics["diverging"])
+        too_short = chains * draws < 2000  # then R-hat and ESS say little of the sampler's settings
+        if not diagnostics.problems or (too_short and not diagnostics.divergences) or attempt == len(_ATTEMPTS):
+            break
+        logger.debug(f"Sampling again with smaller steps: {diagnostics}")
+        points = run.points.reshape(-1, target.size)
+        covariance = (np.cov(points.T) * len(points) + 10 * target.size * np.eye(target.size)) / (
+            len(points) + 10 * target.size
+        )
+        target.whiten(
+            target.centre + target.whitening @ points.mean(axis=0), target.whitening @ np.linalg.cholesky(covariance)
+        )
+    if diagnostics.problems:
+        notice(str(diagnostics))
+    return run.points, run.statistics, diagnostics
+
+
+def _dataset(target: Target, variables: dict[str, np.ndarray]) -> xr.Dataset:
+    chains, draws = next(iter(variables.values())).shape[:2]
+    dims = {name: target.dims(name) if values.ndim > 2 else () for name, values in variables.items()}
+    coords = {dim: list(target.model.coords[dim]) for names in dims.values() for dim in names}
+    return xr.Dataset(
+        {name: (("chain", "draw", *dims[name]), values) for name, values in variables.items()},
+        {"chain": np.arange(chains), "draw": np.arange(draws), **coords},
+    )

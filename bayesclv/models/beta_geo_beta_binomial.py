@@ -1,0 +1,23 @@
+"""The BG/BB model."""
+
+from bayesclv.data.customers import check_opportunities
+from bayesclv.data.rows import Rows
+from bayesclv.distributions.beta_geo_beta_binomial import BetaGeoBetaBinomialProcess
+from bayesclv.models.purchase_model import PurchaseModel
+from bayesclv.models.traits import BetaChance
+
+
+class BetaGeoBetaBinomial(PurchaseModel):
+    """Customers take or pass each of a series of opportunities, such as yearly appeals, and can leave before any.
+
+    Parameters: `alpha`, `beta`, `gamma`, `delta`. Its table comes from `summarize_opportunities`, and a horizon counts
+    the whole opportunities within it.
+    """
+
+    process = BetaGeoBetaBinomialProcess
+    traits = (BetaChance("purchase", "alpha", "beta"), BetaChance("dropout", "gamma", "delta"))
+
+    def with_histories(self, rows: Rows, unit: str | None) -> Rows:
+        rows = super().with_histories(rows, unit)
+        check_opportunities(rows)
+        return rows

@@ -1,0 +1,22 @@
+"""The BG/NBD model and its modification."""
+
+from bayesclv.distributions.beta_geo_nbd import BetaGeoNBDProcess, ModifiedBetaGeoNBDProcess
+from bayesclv.models.calendar_model import CalendarModel
+from bayesclv.models.traits import BetaChance, GammaRate
+
+
+class BetaGeoNBD(CalendarModel):
+    """Customers buy at random at their own rates, and can leave after each repeat purchase.
+
+    Parameters: `r`, `alpha`, `a`, `b`. A one-time buyer cannot have left, so has a P(alive) of 1 however long ago the
+    purchase was. `ModifiedBetaGeoNBD` and `ParetoNBD` let one leave.
+    """
+
+    process = BetaGeoNBDProcess
+    traits = (GammaRate("purchase", "r", "alpha"), BetaChance("dropout", "a", "b"))
+
+
+class ModifiedBetaGeoNBD(BetaGeoNBD):
+    """The BG/NBD, with a chance to leave after the first purchase too. Parameters: `r`, `alpha`, `a`, `b`."""
+
+    process = ModifiedBetaGeoNBDProcess

@@ -1,0 +1,7 @@
+"""The models behind the one-call paths. docs/backtests.md has the evidence for them."""
+
+from bayesclv.models.beta_geo_nbd import ModifiedBetaGeoNBD
+from bayesclv.models.gamma_gamma import GammaGamma
+
+PURCHASE_MODEL = ModifiedBetaGeoNBD()
+SPEND_MODEL = GammaGamma()

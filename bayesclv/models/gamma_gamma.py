@@ -1,0 +1,180 @@
+"""The Gamma-Gamma model of spend per purchase."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+from scipy.optimize import minimize
+
+from bayesclv.data.customers import AMOUNTS, read_customers, with_amounts
+from bayesclv.data.rows import Columns, Rows, distinct
+from bayesclv.distributions.dice import Dice
+from bayesclv.distributions.gamma_gamma import RepeatSpend, log_or_zero
+from bayesclv.inference.posterior import Posterior
+from bayesclv.models.mixture import MixtureModel
+from bayesclv.models.model import Facts, Request, chosen_seed
+from bayesclv.models.priors import Graph, Prior
+from bayesclv.models.purchase_simulation import given_parameters, numbered
+from bayesclv.models.spend_fit import SpendFit, spend_process
+from bayesclv.models.traits import POSITIVE, Pair, Trait
+from bayesclv.notices import notice
+from bayesclv.special.arrays import Array, exp
+
+# Light tails keep the shapes finite in a shop where every order has the same price.
+_SHAPE = Prior("Gamma", alpha=1.2, beta=0.05)
+_TOO_CORRELATED = 0.3
+
+
+class InverseGammaSpend(Trait):
+    """A customer's mean spend, p / ν. Sampled as the population's mean over the typical amount, and as q − 1.
+
+    The prior density of q − 1 vanishes at 0 and the mean has a prior of its own, so the posterior mean is finite.
+    """
+
+    @property
+    def level(self) -> str:
+        return "relative_spend"
+
+    def declare(self, graph: Graph, scale: Array) -> Pair:
+        if graph.has_prior("q"):
+            raise ValueError("Give the prior of q as that of 'q_minus_one': the mean spend is finite only for q > 1.")
+        excess = graph.sample("q_minus_one", Prior("Gamma", alpha=2, beta=0.2))
+        q = graph.model["least_q"] + excess
+        if graph.has_prior("v"):
+            return q, graph.sample("v", POSITIVE)
+        return q, scale * excess / graph.model["p"] * graph.sample(self.level, Prior("LogNormal", mu=0, sigma=1))
+
+    def shifted(self, pair: Pair, location: Array, polarisation: Array = None) -> Pair:
+        return pair[0], pair[1] * exp(location)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class GammaGamma(MixtureModel[SpendFit]):
+    """Each purchase's amount varies around its customer's own mean, which is independent of how often they buy.
+
+    Parameters: `p`, `q`, `v`, and for the first purchase its shape `p_first` and its `first_ratio` to later spend. The
+    model's one trait is "spend".
+
+    Args:
+        first_purchase: Whether the first amount informs the forecast. Without it, or for a table that has no
+            `first_amount`, this is the classic model.
+    """
+
+    first_purchase: bool = True
+
+    fit_type = SpendFit
+    traits = (InverseGammaSpend("spend", "q", "v"),)
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return ("p", "q", "v", "p_first", "first_ratio") if self.first_purchase else ("p", "q", "v")
+
+    def simulate(self, frequency: Any, *, seed: int | None = None, **parameters: Any) -> pd.DataFrame:
+        """Amounts drawn from the model, for an array of frequencies or added to a customer table."""
+        table = numbered(frequency if hasattr(frequency, "columns") else pd.DataFrame({"frequency": frequency}))
+        fit, x = (
+            self.with_parameters(**parameters),
+            read_customers(table, ["frequency"]).non_negative("frequency", whole=True),
+        )
+        process = spend_process(
+            {name: values.item() for name, values in fit.draws.values.items() if name in self.parameters}
+            | given_parameters(fit, table)
+        )
+        amounts = process.draw(Dice(np.random.default_rng(chosen_seed(seed)), len(table)), x)
+        table = table.assign(monetary_value=amounts[:, 0])
+        return table.assign(first_amount=amounts[:, 1]) if self.first_purchase else table
+
+    def _declare(self, graph: Graph, request: Request) -> tuple[Facts, Any]:
+        rows = read_customers(
+            request.table, ["frequency", "monetary_value", *self.table_columns], [*AMOUNTS, "refunds"]
+        )
+        structure = self._learn(rows, request.method)
+        rows = with_amounts(structure.encode(rows), first_purchase=self.first_purchase)
+        columns, count = rows.merged()
+        n, mean, first = columns["paid"], columns["mean"], columns["first"]
+        if not count @ n:
+            raise ValueError("No customer has a repeat purchase with an amount above 0, so spend cannot be fitted.")
+
+        graph.data("least_q", 0.0 if request.method == "mle" else 1.0)  # the likelihood itself allows any q
+        parameters = {"p": graph.parameter("p", _SHAPE)}
+        profiles = structure.profiles(columns)
+        information = {"spend": {"location": 1.5 * count * (n + first > 0)}}
+        parameters |= structure.declare(
+            graph, profiles, np.exp(np.average(log_or_zero(mean), weights=count * (n > 0))), information
+        )
+        if first.any():
+            parameters["p_first"] = graph.parameter("p_first", _SHAPE)
+            parameters["first_ratio"] = graph.parameter("first_ratio", Prior("LogNormal", mu=0, sigma=0.75))
+
+        kinds, kind = distinct([profiles.index, n, first > 0])
+        constant = spend_process(profiles.picker(kinds, graph.data, "kind")(parameters)).log_constant(
+            graph.data("kind_paid", n[kinds]), graph.data("kind_has_first", first[kinds] > 0)
+        )
+        paying = np.flatnonzero(n + first > 0)
+        given = {
+            "paid": n,
+            "mean": mean,
+            "first": first,
+            "log_mean": log_or_zero(mean),
+            "log_first": log_or_zero(first),
+        }
+        process = spend_process(profiles.picker(paying, graph.data)(parameters))
+        amounts = process.log_of_amounts(*(graph.data(name, values[paying]) for name, values in given.items()))
+        total = (graph.data("kind_count", np.bincount(kind, count)) * constant).sum()
+        pm.Potential("likelihood", total + (graph.data("count", count[paying]) * amounts).sum(), model=graph.model)
+        return {"unit": None, "structure": structure.to_dict(), **_shares(rows)}, (columns, count)
+
+    def _review(self, fit: SpendFit, posterior: Posterior, training: tuple[Columns, np.ndarray]) -> None:
+        columns, count = training
+        repeaters = columns["paid"] > 0
+        n, mean, weights = columns["paid"][repeaters], columns["mean"][repeaters], count[repeaters]
+        if weights.sum() >= 30 and np.ptp(n) > 0 and np.ptp(np.log(mean)) > 1e-9:
+            covariance = np.cov(np.log(n), np.log(mean), aweights=weights)
+            correlation = covariance[0, 1] / np.sqrt(covariance[0, 0] * covariance[1, 1])
+            if abs(correlation) > max(_TOO_CORRELATED, 2 / np.sqrt(weights.sum())):
+                notice(
+                    f"Spend and frequency are correlated ({correlation:+.2f}, in logs), though the model takes them as "
+                    f"independent. The spend of rare buyers is likely {'over' if correlation > 0 else 'under'}stated."
+                )
+        if np.quantile(fit.draws.values["q"], 0.05) < 1.5 and _likeliest_q(n, mean, weights) <= 1:
+            consequence = (
+                "a forecast that would be infinite is refused"
+                if fit.facts["method"] == "mle"
+                else "the prior keeps it finite, and forecasts for rare buyers rest on that"
+            )
+            notice(f"Spend is so heavy-tailed that the data point to q < 1, where its mean is infinite; {consequence}.")
+
+    def _given(self, values: dict[str, Any]) -> tuple[Facts, dict[str, Any]]:
+        """Also takes `refund_share`. The first purchase is by default like any other."""
+        values = (
+            {"p_first": values.get("p"), "first_ratio": 1.0} if self.first_purchase and "p" in values else {}
+        ) | values
+        refund_share = values.pop("refund_share", 0.0)
+        if not 0 <= refund_share <= 1:
+            raise ValueError(f"refund_share must be between 0 and 1, not {refund_share!r}.")
+        facts, variables = super()._given(values)
+        return facts | {"refund_share": float(refund_share), "paid_share": 1.0}, variables
+
+
+def _shares(rows: Rows) -> Facts:
+    """The share of the base's sales that is refunded later, and the share of its repeat purchases that are not free."""
+    paid, count = rows.columns["paid"], rows.count
+    first = rows.non_negative("first_amount", blank=0) if "first_amount" in rows else 0
+    refunds = count @ rows.non_negative("refunds", blank=0) if "refunds" in rows else 0
+    refund_share = min(float(refunds / (count @ (paid * rows.columns["mean"] + first))), 1.0)
+    # Without `paid_repeats`, a mean of 0 may be an amount that is not known.
+    paid_share = float(count @ paid / (count @ rows.numbers("frequency"))) if "paid_repeats" in rows else 1.0
+    return {"refund_share": refund_share, "paid_share": paid_share}
+
+
+def _likeliest_q(n: np.ndarray, mean: np.ndarray, weights: np.ndarray) -> float:
+    """The classic model's maximum-likelihood q, from at most a few thousand evenly spaced rows."""
+    some = slice(None, None, len(n) // 4000 + 1)
+    n, mean, weights = n[some], mean[some] / np.median(mean), weights[some] / weights[some].sum()
+
+    def loss(logs: np.ndarray) -> float:
+        return -weights @ RepeatSpend(*np.exp(logs)).process.log_likelihood(n, mean, 0 * mean)
+
+    return float(np.exp(minimize(loss, np.zeros(3), bounds=[(-12, 12)] * 3).x[1]))

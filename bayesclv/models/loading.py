@@ -1,0 +1,28 @@
+"""Opening a saved fit."""
+
+import os
+from typing import Any
+
+from bayesclv.models.beta_geo_beta_binomial import BetaGeoBetaBinomial
+from bayesclv.models.beta_geo_nbd import BetaGeoNBD, ModifiedBetaGeoNBD
+from bayesclv.models.files import read_fit
+from bayesclv.models.gamma_gamma import GammaGamma
+from bayesclv.models.model import Model
+from bayesclv.models.pareto_nbd import ParetoNBD
+
+MODELS: tuple[type[Model[Any]], ...] = (
+    BetaGeoBetaBinomial,
+    BetaGeoNBD,
+    GammaGamma,
+    ModifiedBetaGeoNBD,
+    ParetoNBD,
+)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """The fit that `fit.save(path)` wrote. Nothing in the file is run as code."""
+    idata, description = read_fit(path)
+    for model in MODELS:
+        if model.__name__ == description["model"]:
+            return model.fit_type(model.from_dict(description["settings"]), idata, description["facts"])
+    raise ValueError(f"{str(path)!r} holds a kind of model that this bayesclv does not have: {description['model']!r}.")

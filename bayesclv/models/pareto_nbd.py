@@ -1,0 +1,12 @@
+"""The Pareto/NBD model."""
+
+from bayesclv.distributions.pareto_nbd import ParetoNBDProcess
+from bayesclv.models.purchase_model import PurchaseModel
+from bayesclv.models.traits import GammaHazard, GammaRate
+
+
+class ParetoNBD(PurchaseModel):
+    """Customers buy at random at their own rates, and can leave at any time. Parameters: `r`, `alpha`, `s`, `beta`."""
+
+    process = ParetoNBDProcess
+    traits = (GammaRate("purchase", "r", "alpha"), GammaHazard("dropout", "s", "beta"))

@@ -1,0 +1,97 @@
+"""Priors as plain data, and the declaring of a model's variables."""
+
+import copy
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+
+class Prior:
+    """A PyMC distribution by name, with numbers for its parameters: `Prior("Gamma", alpha=2, beta=1)`."""
+
+    def __init__(self, distribution: str, **parameters: float) -> None:
+        family = getattr(pm, str(distribution), None)
+        if not (isinstance(family, type) and issubclass(family, pm.Continuous)):
+            raise ValueError(f"{distribution!r} is not one of PyMC's continuous distributions, such as 'Gamma'.")
+        if not all(isinstance(value, numbers.Real) for value in parameters.values()):
+            raise ValueError(f"The parameters of a Prior are plain numbers, not {parameters}.")
+        self.distribution, self.parameters = distribution, {name: float(value) for name, value in parameters.items()}
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"distribution": self.distribution, **self.parameters}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Prior) and self.to_dict() == other.to_dict()
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+    def __repr__(self) -> str:
+        return (
+            f"Prior({self.distribution!r}{''.join(f', {name}={value:g}' for name, value in self.parameters.items())})"
+        )
+
+
+class Graph:
+    """A `pm.Model` being built, with the user's priors, and a record of what it uses and reports."""
+
+    def __init__(self, given: Mapping[str, Prior]) -> None:
+        self.model = pm.Model()
+        self.given = given
+        self.used: dict[str, Prior] = {}
+        self.offered: list[str] = []
+        self.reported: list[str] = []
+        self._dims: str | None = None
+        self._suffix = ""
+
+    def within(self, *, dims: str | None = None, suffix: str = "") -> "Graph":
+        """The same graph, where each new variable lies along `dims` and has its name end in `suffix`."""
+        view = copy.copy(self)
+        view._dims, view._suffix = dims, suffix
+        return view
+
+    def has_prior(self, *names: str) -> bool:
+        """Whether the user gave a prior for any of these parameters, which are otherwise derived from others."""
+        self.offered += names
+        return any(name in self.given for name in names)
+
+    def sample(self, name: str, default: Prior) -> Any:
+        """A free variable, under the user's prior for `name` if there is one."""
+        prior = self.used[name] = self.given.get(name, default)
+        self.offered.append(name)
+        family = getattr(pm, prior.distribution)
+        try:
+            with self.model:
+                variable = family(
+                    name + self._suffix, **{k: np.array(v) for k, v in prior.parameters.items()}, dims=self._dims
+                )
+        except TypeError as error:
+            raise ValueError(f"The prior of {name!r}, {prior}, has the wrong parameters: {error}") from None
+        if self.model.rvs_to_transforms[variable] is None and default.distribution != "Normal":
+            raise ValueError(f"The prior of {name!r}, {prior}, allows negative values. Use one like {default}.")
+        return variable
+
+    def report(self, name: str, value: Any) -> Any:
+        """Have `value` appear in the posterior."""
+        name += self._suffix
+        self.reported.append(name)
+        return value if name in self.model else pm.Deterministic(name, value, model=self.model, dims=self._dims)
+
+    def parameter(self, name: str, default: Prior) -> Any:
+        """A free variable that is also reported."""
+        return self.report(name, self.sample(name, default))
+
+    def data(self, name: str, values: Any) -> Any:
+        """Numbers from the table. As inputs rather than constants, they let one compiled model serve every table."""
+        values = np.asarray(values)
+        return pm.Data(name, values.astype(np.int64 if values.dtype.kind in "iu" else np.float64), model=self.model)
+
+    def check_all_used(self) -> None:
+        if unused := [name for name in self.given if name not in self.used]:
+            raise ValueError(
+                f"The prior for {unused[0]!r} has no place in this model, or repeats what another one sets. "
+                f"Priors can be given for: {', '.join(dict.fromkeys(self.offered))}."
+            )

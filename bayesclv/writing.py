@@ -1,0 +1,27 @@
+"""Replacing a file whole or not at all."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A temporary path to write to, which takes the place of `path` only if the block succeeds."""
+    target = Path(path).expanduser().resolve()
+    if not target.parent.is_dir() or target.is_dir():
+        cause = "it is a folder" if target.is_dir() else f"there is no folder {str(Path(path).parent)!r}"
+        raise ValueError(f"Cannot write {str(path)!r}: {cause}.")
+    temporary = target.with_name(f".{secrets.token_hex(6)}.{target.name}")
+    try:
+        yield temporary
+        with temporary.open("rb+") as written:
+            os.fsync(written.fileno())
+        if target.exists():
+            shutil.copymode(target, temporary)
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
