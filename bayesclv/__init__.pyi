@@ -1,5 +1,6 @@
 from . import datasets as datasets
 from . import distributions as distributions
+from . import plots as plots
 from . import special as special
 from .data.summary import summarize as summarize
 from .forecast.forecast import Forecast as Forecast

@@ -1,0 +1,1 @@
+"""Pictures in Matplotlib. Each takes `ax=` and returns the axes that it drew on."""
