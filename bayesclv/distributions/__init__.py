@@ -2,14 +2,20 @@
 
 from bayesclv.distributions.beta_geo_beta_binomial import BetaGeoBetaBinomial
 from bayesclv.distributions.beta_geo_nbd import BetaGeoNBD, ModifiedBetaGeoNBD
+from bayesclv.distributions.exponential_gamma import ExponentialGamma, WeibullGamma
 from bayesclv.distributions.gamma_gamma import GammaGamma, GammaGammaWithFirstPurchase
 from bayesclv.distributions.pareto_nbd import ParetoNBD
+from bayesclv.distributions.shifted_beta_geometric import BetaDiscreteWeibull, ShiftedBetaGeometric
 
 __all__ = [
+    "BetaDiscreteWeibull",
     "BetaGeoBetaBinomial",
     "BetaGeoNBD",
+    "ExponentialGamma",
     "GammaGamma",
     "GammaGammaWithFirstPurchase",
     "ModifiedBetaGeoNBD",
     "ParetoNBD",
+    "ShiftedBetaGeometric",
+    "WeibullGamma",
 ]

@@ -1,0 +1,67 @@
+"""The exponential-gamma (Lomax) and Weibull-gamma (Burr XII) lifetimes, for contracts that can end at any time."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesclv.distributions.dice import Dice
+from bayesclv.distributions.lifetimes import Lifetime, LifetimeDistribution, WeibullClock
+from bayesclv.special.arrays import Array, log, log1p
+
+
+@dataclass(frozen=True)
+class ExponentialGammaLifetime(Lifetime):
+    """A subscriber leaves at their own rate λ ~ Gamma(r, alpha), so S(t) = (alpha / (alpha + t))^r."""
+
+    r: Array
+    alpha: Array
+
+    discrete = False
+
+    def log_survival(self, t: Array, entry: Array = 0.0) -> Array:
+        passed = self.clock(entry)
+        return -self.r * log1p((self.clock(t) - passed) / (self.alpha + passed))
+
+    def log_hazard(self, t: Array) -> Array:
+        return log(self.r / (self.alpha + self.clock(t)))
+
+    def draw_hazard(self, dice: Dice, entry: Array) -> Array:
+        return dice.gamma(self.r, self.alpha + self.clock(entry))
+
+    def tail_index(self) -> Array:
+        return self.r * self.power
+
+    def churn(self) -> Any:
+        from scipy import stats
+
+        return stats.gamma(self.r, scale=1 / self.alpha)
+
+    def churn_shape(self) -> np.ndarray:
+        return np.where(self.r > 1, "unimodal", "reverse J")
+
+
+@dataclass(frozen=True)
+class WeibullGammaLifetime(WeibullClock, ExponentialGammaLifetime):
+    """S(t) = (alpha / (alpha + t^c))^r."""
+
+    c: Array
+
+    def log_hazard(self, t: Array) -> Array:
+        return super().log_hazard(t) + log(self.c * t ** (self.c - 1))
+
+
+class ExponentialGamma(LifetimeDistribution):
+    """`ExponentialGamma(name, r, alpha, entry=0)`: the age at which a subscriber leaves.
+
+    `entry` is the age when observation began. For subscribers watched until age `T`, wrap it in
+    `pm.Censored(name, ExponentialGamma.dist(r, alpha), lower=None, upper=T)`, and give the value `T` to the active.
+    """
+
+    formulas = ExponentialGammaLifetime
+
+
+class WeibullGamma(LifetimeDistribution):
+    """`WeibullGamma(name, r, alpha, c, entry=0)`: as `ExponentialGamma`, which it is at c = 1."""
+
+    formulas = WeibullGammaLifetime
