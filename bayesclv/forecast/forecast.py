@@ -19,6 +19,9 @@ LARGEST_ARRAY = 250_000_000  # values, or 2 GB
 MOST_SIMULATED = 10**12  # customers × draws
 _FEWEST_DRAWS, _ENOUGH_DRAWS, _INTERVAL_BUDGET = 500, 4000, 40_000_000
 
+# From draws over (distinct row, draw), each row's index among those, and the rows' positions, to (statistic, row).
+type Reduce = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
 
 @dataclass(frozen=True)
 class Answers:
@@ -90,7 +93,7 @@ class Forecast:
         method: Any = "inverted_cdf" if self._question.interval_of == "outcomes" else "linear"
         levels = [(1 - prob) / 2, (1 + prob) / 2]
         lower, upper = self._per_kind(
-            lambda values: np.quantile(values, levels, axis=1, method=method, overwrite_input=True),
+            lambda values, _: np.quantile(values, levels, axis=1, method=method, overwrite_input=True),
             self._question.interval_of,
         )
         scores = select({"mean": self._means, "lower": lower, "upper": upper}, self._kinds[1])
@@ -99,7 +102,7 @@ class Forecast:
     def probability_above(self, threshold: float) -> xr.DataArray:
         """The chance that the outcome for one customer of each row exceeds `threshold`, such as an acquisition cost."""
         self._require_order("probability_above()")
-        chances = self._per_kind(lambda values: (values > threshold).mean(axis=1)[None], "outcomes", fewest=20_000)
+        chances = self._per_kind(lambda values, _: (values > threshold).mean(axis=1)[None], "outcomes", fewest=20_000)
         return self._labelled(chances[0, self._kinds[1]], ["row"])
 
     def expected(self) -> xr.DataArray:
@@ -128,11 +131,7 @@ class Forecast:
         With `by`, a column of the table, one sum for each of its labels. They come from the same joint draws and add up
         to the total.
         """
-        table = self._rows
-        if by is not None and by not in table and table.lazy is not None and self._reread is not None:
-            table = self._reread([by])
-        if by is not None and by not in table:
-            raise ValueError(f"The table has no column {by!r} to total by. Its columns are {table.frame.columns}.")
+        table = self._rows_with(by)
         groups, labels = table.labels(by) if by is not None else (np.zeros(len(table), np.int64), [0])
         _require_small(len(labels) * self._question.draws, f"total(by={by!r})", "Total by fewer labels.")
         totals = np.zeros((self._question.draws, len(labels)))
@@ -144,6 +143,26 @@ class Forecast:
         if by is None:
             return self._labelled(totals, ["chain", "draw"])
         return self._labelled(totals, ["chain", "draw", by]).assign_coords({by: labels})
+
+    def per_row(self, reduce: Reduce, source: Literal["outcomes", "expected"]) -> np.ndarray:
+        """Statistics over (statistic, row) of each row's draws, streamed. "expected" uses every draw of the fit."""
+        order = np.argsort(self._kinds[1], kind="stable")
+        kinds = self._kinds[1][order]
+
+        def reduce_chunk(values: np.ndarray, chunk: slice) -> np.ndarray:
+            rows = slice(*np.searchsorted(kinds, [chunk.start, chunk.stop]))
+            return reduce(values, kinds[rows] - chunk.start, order[rows])
+
+        least = self._question.draws if source == "expected" else _FEWEST_DRAWS
+        return self._per_kind(reduce_chunk, source, least=least)[:, np.argsort(order)]
+
+    @property
+    def question(self) -> Question:
+        return self._question
+
+    @property
+    def rows(self) -> Rows:
+        return self._rows
 
     def __repr__(self) -> str:
         customers = (
@@ -167,6 +186,14 @@ class Forecast:
         for rows, _, block in self._expected_tiles(lambda block: block.sum(axis=0)):
             sums[rows] += block
         return self._finite(sums / self._question.draws)
+
+    def _rows_with(self, by: str | None) -> Rows:
+        table = self._rows
+        if by is not None and by not in table and table.lazy is not None and self._reread is not None:
+            table = self._reread([by])
+        if by is not None and by not in table:
+            raise ValueError(f"The table has no column {by!r} to total by. Its columns are {table.frame.columns}.")
+        return table
 
     def _tiles(self, columns: Columns, work: Callable[[Answers, slice, np.ndarray], Any]) -> Iterator[Any]:
         chunks = [
@@ -199,13 +226,17 @@ class Forecast:
         return ((order[rows], draws, result) for rows, draws, result in self._tiles(columns, work))
 
     def _per_kind(
-        self, reduce: Callable[[np.ndarray], np.ndarray], source: str, fewest: int = _ENOUGH_DRAWS
+        self,
+        reduce: Callable[[np.ndarray, slice], np.ndarray],
+        source: str,
+        fewest: int = _ENOUGH_DRAWS,
+        least: int = _FEWEST_DRAWS,
     ) -> np.ndarray:
-        """Statistics over (statistic, distinct row), from `reduce` of each row's draws over (row, draw)."""
+        """Statistics over (statistic, distinct row), from `reduce` of draws over (row, draw) and their rows."""
         question, columns = self._question, select(self._rows.columns, self._kinds[0])
         kinds, keys = len(self._kinds[0]), row_keys(columns)
         wanted = max(question.draws, fewest) if source == "outcomes" else question.draws
-        used = min(wanted, max(_INTERVAL_BUDGET // kinds, _FEWEST_DRAWS))
+        used = min(wanted, max(_INTERVAL_BUDGET // kinds, least))
         if used < min(wanted, _ENOUGH_DRAWS):
             tell(f"Each row's interval uses {used:,} draws, as there are {kinds:,} distinct rows. Means use them all.")
         draws = np.arange(used) * max(question.draws, used) // used
@@ -219,7 +250,7 @@ class Forecast:
                     answers.outcomes(draws[block], chance) if source == "outcomes" else answers.expected(draws[block])
                 )
                 values[:, block[0] : block[-1] + 1] = found.T
-            return reduce(self._finite(values))
+            return reduce(self._finite(values), rows)
 
         chunks = row_chunks(kinds, max(8 * TILE // used, 1))
         return np.concatenate([result for _, result in in_parallel(work, iter(chunks), len(chunks))], axis=1)

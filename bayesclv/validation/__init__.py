@@ -1,0 +1,1 @@
+"""Whether a model can be trusted: holdouts, backtests, tests of fit and comparisons."""

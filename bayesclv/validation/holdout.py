@@ -1,0 +1,49 @@
+"""The holdout check, for every kind of model."""
+
+from dataclasses import replace
+from typing import Any, Unpack
+
+from bayesclv.data.orders import LogColumns
+from bayesclv.models.fit import Fit
+from bayesclv.models.purchase_fit import PurchaseFit
+from bayesclv.models.spend_fit import SpendFit
+from bayesclv.validation.purchases import HeldOut
+from bayesclv.validation.results import Holdout
+from bayesclv.validation.scores import require_probability
+
+
+def holdout(
+    fit: Fit,
+    table: Any,
+    *,
+    spend: SpendFit | None = None,
+    log: Any = None,
+    prob: float = 0.9,
+    seed: int | None = None,
+    **columns: Unpack[LogColumns],
+) -> Holdout:
+    """Score a fit's forecast against what happened next, beside a naive baseline.
+
+    The baseline has each customer go on at their past rate. Nothing holds customers × draws.
+
+    Args:
+        fit: A fitted purchase model.
+        table: A customer table with a holdout, as from `summarize(log, end=..., holdout_end=...)`.
+        spend: A fitted `GammaGamma`, to score revenue and the mean spend per purchase too.
+        log: The order log behind the table, to score each calendar month too.
+        prob: The probability of the intervals.
+        seed: Fixes the outcomes. By default the fit's.
+        **columns: How to read the log, as in `summarize`.
+    """
+    require_probability(prob)
+    if spend is not None and not isinstance(spend, SpendFit):
+        raise ValueError(f"spend must be the fit of a GammaGamma, not {type(spend).__name__}.")
+    if not isinstance(fit, PurchaseFit):
+        raise ValueError(f"holdout takes the fit of a purchase model, not {type(fit).__name__}.")
+    held = HeldOut.read(fit, table, spend.table_columns if spend else ())
+    days = None if log is None else held.days(log, **columns)
+    targets = held.targets(spend, seed)
+    result = Holdout.of(
+        targets, prob, f"{fit.model!r} over a holdout of {held.horizon:.4g} {held.rows.unit or 'time unit'}s"
+    )
+    return result if days is None else replace(result, months=held.by_month(targets, days, prob))

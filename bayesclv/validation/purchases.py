@@ -1,0 +1,121 @@
+"""What a purchase fit, and a spend fit with it, said of a customer table's holdout."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self, Unpack
+
+import numpy as np
+import pandas as pd
+
+from bayesclv.data.checks import require_columns
+from bayesclv.data.customers import AMOUNTS, with_days
+from bayesclv.data.dates import iso
+from bayesclv.data.engines import open_frame
+from bayesclv.data.log import daily_totals
+from bayesclv.data.orders import LogColumns
+from bayesclv.data.rows import Rows
+from bayesclv.data.units import conversion
+from bayesclv.forecast.periods import TimedForecast
+from bayesclv.models.purchase_fit import PurchaseFit
+from bayesclv.models.spend_fit import SpendFit
+from bayesclv.models.value import value
+from bayesclv.notices import recorded
+from bayesclv.validation.results import Target
+from bayesclv.validation.scores import total_scores
+
+HOLDOUT_COLUMNS = ("holdout_frequency", "holdout_T", "holdout_spend")
+_HINT = "Make the table with `summarize(log, end=..., holdout_end=...)`."
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """A customer table's rows, of which a lazy table's are merged, and the length of its holdout in the fit's unit."""
+
+    fit: PurchaseFit
+    rows: Rows
+    horizon: float
+
+    @classmethod
+    def read(cls, fit: PurchaseFit, table: Any, further: Sequence[str] = (), *, required: bool = True) -> Self:
+        """Without `required`, a table that has no holdout has one of no length."""
+        if not isinstance(fit, PurchaseFit):
+            raise ValueError(f"This needs the fit of a purchase model, not {type(fit).__name__}.")
+        present = open_frame(table, "customer table").collect_schema().names()
+        if required:
+            require_columns(present, HOLDOUT_COLUMNS[:2], "customer table", _HINT)
+        rows = fit.read(table, further, [*HOLDOUT_COLUMNS, *AMOUNTS, "refunds", "first_date"])
+        if "holdout_T" not in rows:
+            return cls(fit, rows, 0.0)
+        lengths = rows.with_times(rows.unit, length=rows.non_negative("holdout_T")).columns["length"]
+        rows.refuse(lengths == 0, "Column 'holdout_T' is 0", _HINT)
+        rows.refuse(~np.isclose(lengths, lengths[0]), "Column 'holdout_T' differs from the first row's", _HINT)
+        return cls(fit, rows, float(lengths[0]))
+
+    @property
+    def table(self) -> Any:
+        return self.rows.frame.to_native()
+
+    @property
+    def actual(self) -> np.ndarray:
+        return self.rows.non_negative("holdout_frequency", whole=True)
+
+    @property
+    def end_day(self) -> int:
+        """The last day before the holdout."""
+        require_columns(self.rows.frame.columns, ["first_date", "unit"], "customer table", _HINT)
+        return int(with_days(self.rows, None).columns["end_day"][0])
+
+    def targets(self, spend: SpendFit | None, seed: int | None) -> list[Target]:
+        """Purchases, and with `spend` the revenue and the mean amount. The baseline goes on at each customer's past rate."""
+        rows, x, T = self.rows, self.rows.columns["frequency"], self.rows.columns["T"]
+        stretch = np.divide(self.horizon, T, out=np.zeros(len(T)), where=T > 0)
+        purchases = self.fit.purchases(self.table, self.horizon, seed=seed)
+        targets = [Target("purchases", purchases, self.actual, x * stretch)]
+        if spend is None:
+            return targets
+        require_columns(rows.frame.columns, ["holdout_spend"], "customer table", _HINT)
+        revenue, actual = value(self.fit, spend, self.table, self.horizon, seed=seed), rows.numbers("holdout_spend")
+        spent = x * rows.numbers("monetary_value", blank=0)
+        refunds = rows.non_negative("refunds", blank=0) if "refunds" in rows else 0
+        targets.append(Target("revenue", revenue, actual, np.maximum(spent - refunds, 0) * stretch))
+        if rows.count @ self.actual:
+            overall = rows.count @ spent / max(rows.count @ x, 1)
+            first = rows.numbers("first_amount", blank=overall) if "first_amount" in rows else overall
+            mean = np.divide(actual, self.actual, out=np.full(len(x), np.nan), where=self.actual > 0)
+            past = np.where(x > 0, spent / np.maximum(x, 1), first)
+            targets.append(Target("mean spend", spend.spend(self.table, seed=seed), mean, past, adds_up=False))
+        return targets
+
+    def days(self, log: Any, **columns: Unpack[LogColumns]) -> pd.DataFrame:
+        """The `purchases` and any `revenue` of each day through the holdout, indexed by day. Refuses another table's log."""
+        end = self.end_day
+        last = end + round(self.horizon * conversion(self.rows.unit, "day"))
+        with recorded(silent=True):  # `summarize` has already said what it left out
+            days = daily_totals(log, end=iso(end), holdout_end=iso(last) if last > end else None, **columns)
+        stated = self.rows.count @ (self.rows.columns["frequency"] + (self.actual if self.horizon else 0))
+        if days["repeats"].sum() != stated:
+            raise ValueError(
+                f"The log has {days['repeats'].sum():,} repeat purchases by {iso(last)}, and the table {stated:,.0f}. "
+                "Give the log that the table was summarised from, with the same customers."
+            )
+        revenue = {"revenue": days["repeat_spend"] - days["refunds"]} if "refunds" in days else {}
+        return pd.DataFrame({"purchases": days["repeats"], **revenue}).set_index(days["day"])
+
+    def by_month(self, targets: Sequence[Target], days: pd.DataFrame, prob: float) -> pd.DataFrame:
+        """The scores of each target's total in each calendar month, which show what a long holdout's total hides."""
+        days = days.loc[self.end_day + 1 :]
+        months, starts = np.unique(days.index.to_numpy().astype("datetime64[D]").astype("M8[M]"), return_index=True)
+        scores = {}
+        for target in targets:
+            if isinstance(target.forecast, TimedForecast) and target.name in days:
+                draws = np.add.reduceat(daily_draws(target.forecast, len(days)), starts, axis=1)
+                actual = np.add.reduceat(days[target.name].to_numpy(float), starts)
+                for month, column, total in zip(months, draws.T, actual, strict=True):
+                    scores[target.name, str(month)] = total_scores(column, total, prob)
+        return pd.DataFrame(list(scores.values()), pd.MultiIndex.from_tuples(scores, names=["target", "month"]))
+
+
+def daily_draws(forecast: TimedForecast, days: int) -> np.ndarray:
+    """Draws of the whole table's outcome over (draw, day)."""
+    draws = forecast.by_period("1 day").to_numpy()
+    return draws.reshape(-1, draws.shape[-1])[:, :days]
