@@ -4,6 +4,7 @@ import datetime
 import math
 import numbers
 import re
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,12 +12,28 @@ DAYS = {"day": 1.0, "week": 7.0, "month": 365.25 / 12, "quarter": 365.25 / 4, "y
 
 _SPELLINGS = {
     **{spelling: unit for unit in DAYS for spelling in (unit, unit + "s", unit[0])},
-    **{"daily": "day", "weekly": "week", "monthly": "month", "quarterly": "quarter", "yearly": "year"},
-    **{"wk": "week", "wks": "week", "mo": "month", "yr": "year", "yrs": "year"},
+    "daily": "day",
+    "weekly": "week",
+    "monthly": "month",
+    "quarterly": "quarter",
+    "yearly": "year",
+    "wk": "week",
+    "wks": "week",
+    "mo": "month",
+    "yr": "year",
+    "yrs": "year",
 }
 _NO_UNIT = 'no unit of time is known. Give the table a `unit` column, or pass unit="week" (or its like) to the fit'
 
 type Horizon = float | str | datetime.timedelta | np.timedelta64
+
+
+@dataclass(frozen=True)
+class Ahead:
+    """The time that a question is about: its `horizon` and continuous discount `rate`, in the fit's unit."""
+
+    horizon: float = 0.0
+    rate: float = 0.0
 
 
 def unit_name(unit: str) -> str:
@@ -63,3 +80,13 @@ def continuous_rate(unit: str | None, discount: float) -> float:
     if not unit:
         raise ValueError(f"discount is a yearly rate and cannot be applied because {_NO_UNIT}.")
     return math.log1p(discount) * conversion(unit, "year")
+
+
+def check_margin(margin: float) -> None:
+    if not isinstance(margin, numbers.Real) or not 0 <= float(margin) <= 1:
+        raise ValueError(f"margin is a share of revenue from 0 to 1, such as 0.3 for 30%, not {margin!r}.")
+
+
+def describe(ahead: Ahead, unit: str | None, discount: float) -> str:
+    span = f"over {ahead.horizon:.4g} {unit or 'time unit'}s" if ahead.horizon < np.inf else "with no horizon"
+    return f"{span}, discounted at {discount:.1%} a year" if discount else span

@@ -32,6 +32,10 @@ class ExponentialGammaLifetime(Lifetime):
     def tail_index(self) -> Array:
         return self.r * self.power
 
+    def time_scale(self, age: Array) -> Array:
+        passed = self.clock(age)
+        return self.age_at(passed + (self.alpha + passed) / np.maximum(self.r, 1)) - age
+
     def churn(self) -> Any:
         from scipy import stats
 
@@ -49,6 +53,11 @@ class WeibullGammaLifetime(WeibullClock, ExponentialGammaLifetime):
 
     def log_hazard(self, t: Array) -> Array:
         return super().log_hazard(t) + log(self.c * t ** (self.c - 1))
+
+    def time_scale(self, age: Array) -> Array:
+        # t^c is not smooth at 0, so the first stretch there must be too short to matter.
+        scale = super().time_scale(age)
+        return np.minimum(scale, age + 1e-4 * scale)
 
 
 class ExponentialGamma(LifetimeDistribution):

@@ -49,12 +49,24 @@ class Lifetime(Formulas):
         """log P(T <= t + within | T > t)."""
         return log(-expm1(self.log_survival(t + within, t)))
 
+    def log_exit(self, t: Array, within: Array) -> Array:
+        """The likelihood of leaving after reaching age `t`: `within` a further time, or at `t` itself where that is 0."""
+        if self.discrete:
+            return self.log_hazard(t + 1)
+        exact = arrays.equal(within, 0)  # each branch is kept finite where it is not taken, for the gradient's sake
+        at_once, later = self.log_hazard(t + within), self.log_leaving(t, arrays.where(exact, 1.0, within))
+        return arrays.where(exact, at_once, later)
+
     def draw_hazard(self, dice: Dice, entry: Array) -> Array:
         """The own hazard, per unit of the clock, of a subscriber who has outlived `entry`."""
         raise NotImplementedError
 
     def tail_index(self) -> Array:
         """Survival ends by falling as t to the minus this, so the mean lifetime is finite only where it exceeds 1."""
+        raise NotImplementedError
+
+    def time_scale(self, age: Array) -> Array:
+        """In continuous time, a stretch from `age` over which survival is smooth and changes little."""
         raise NotImplementedError
 
     def churn(self) -> Any:

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesclv.data.rows import Columns
+from bayesclv.data.rows import Columns, Rows
+from bayesclv.data.units import Ahead, Horizon, continuous_rate, horizon_in
 from bayesclv.forecast.forecast import Answers, Forecast, Question
 from bayesclv.inference.diagnostics import Diagnostics, mixing
 from bayesclv.models.draws import Draws
@@ -17,6 +18,7 @@ from bayesclv.models.files import write_fit
 from bayesclv.models.model import Facts, Model, chosen_seed
 from bayesclv.models.priors import Prior
 
+LONGEST_HORIZON = 1e9  # in the fit's unit; anything longer is better asked as math.inf
 _METHODS = {
     "nuts": "NUTS",
     "laplace": "the Laplace approximation",
@@ -122,6 +124,15 @@ class Fit:
 
     def seed_for(self, seed: int | None) -> int:
         return self.seed if seed is None else chosen_seed(seed)
+
+    def ahead(self, rows: Rows, horizon: Horizon, discount: float) -> Ahead:
+        ahead = Ahead(horizon_in(rows.unit, horizon), continuous_rate(rows.unit, discount))
+        if LONGEST_HORIZON < ahead.horizon < np.inf:
+            raise ValueError(
+                f"horizon={horizon!r} is past the limit of {LONGEST_HORIZON:.0e} units. Use math.inf for no end."
+            )
+        self.refuse_unbounded(ahead.horizon, ahead.rate)
+        return ahead
 
     def refuse_unbounded(self, horizon: float, rate: float) -> None:
         if horizon == np.inf and rate == 0 and not self.is_point:

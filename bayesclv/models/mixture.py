@@ -12,7 +12,7 @@ from bayesclv.inference.posterior import POINT_METHODS
 from bayesclv.models.covariates import Covariate
 from bayesclv.models.fit import Fit
 from bayesclv.models.model import Facts, Model
-from bayesclv.models.pooling import MOST_COHORTS, POOLINGS, Cohorts
+from bayesclv.models.pooling import MOST_COHORTS, POOLINGS, Cohorts, require_order
 from bayesclv.models.structure import Structure
 from bayesclv.models.traits import Trait
 
@@ -26,11 +26,13 @@ class MixtureModel[FitType](Model[FitType]):
         cohort: The column that names each customer's cohort or channel.
         pooling: "partial", the default with several cohorts, draws them from one hierarchy. "none" fits each alone, and
             "complete" ignores them.
+        drift: Whether partly pooled cohorts drift, in the order of their labels, so that the newest follow the trend.
     """
 
     covariates: str | Sequence[str] | Mapping[str, str | Sequence[str]] = ()
     cohort: str | None = None
     pooling: str | None = None
+    drift: bool = False
 
     traits: ClassVar[tuple[Trait, ...]]
     pooled_aspects: ClassVar[tuple[str, ...]] = ("location",)
@@ -39,6 +41,8 @@ class MixtureModel[FitType](Model[FitType]):
         super().__post_init__()
         if self.pooling not in (None, *POOLINGS):
             raise ValueError(f"pooling must be one of {', '.join(map(repr, POOLINGS))}, not {self.pooling!r}.")
+        if self.drift and (self.pooling not in (None, "partial") or not self._cohort_column):
+            raise ValueError("drift=True is part of the hierarchy, so it needs a cohort column and pooling='partial'.")
         names = [trait.name for trait in self.traits]
         given = self.covariates if isinstance(self.covariates, Mapping) else dict.fromkeys(names, self.covariates)
         if unknown := set(given) - set(names):
@@ -77,6 +81,8 @@ class MixtureModel[FitType](Model[FitType]):
         }
         column = self._cohort_column
         labels = rows.labels(column)[1] if column and column in rows else []
+        if self.drift:
+            require_order(rows, str(column), labels)
         if not column or not labels or (len(labels) == 1 and self.pooling is None):
             return Structure(self.traits, covariates, None)
         if len(labels) > MOST_COHORTS:
@@ -89,7 +95,7 @@ class MixtureModel[FitType](Model[FitType]):
                 "pooling='complete' or pooling='none'."
             )
         return Structure(
-            self.traits, covariates, Cohorts(column, labels, self.pooling or "partial", self.pooled_aspects)
+            self.traits, covariates, Cohorts(column, labels, self.pooling or "partial", self.pooled_aspects, self.drift)
         )
 
     def _given(self, values: dict[str, Any]) -> tuple[Facts, dict[str, Any]]:

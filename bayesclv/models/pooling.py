@@ -1,23 +1,25 @@
 """Cohorts with parameters of their own, unrelated or drawn from one hierarchy."""
 
+import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
+import narwhals as nw
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 
 from bayesclv.data.rows import Rows
 from bayesclv.forecast.chance import stream
 from bayesclv.models.draws import Draws
-from bayesclv.models.priors import Graph, Prior
+from bayesclv.models.hierarchy import declare_effects
+from bayesclv.models.priors import Graph
 from bayesclv.models.traits import Pair, Trait
 from bayesclv.special.arrays import Array
 
 POOLINGS = ("partial", "complete", "none")
 MOST_COHORTS = 500
+CENTRE = "_centre"  # ends the names of the free variables that place the average of the cohorts seen
 POPULATION = "_population"
 
 
@@ -30,12 +32,14 @@ class Cohorts:
         labels: Those seen in the fit.
         pooling: "partial" or "none".
         aspects: What differs between partly pooled cohorts: a trait's "location", and perhaps its "polarisation".
+        drift: Whether the location wanders from each cohort to the next. An unseen one then comes after the last.
     """
 
     column: str
     labels: Sequence[int | str]
     pooling: str
     aspects: Sequence[str]
+    drift: bool = False
 
     def codes(self, labels: Sequence[int | str]) -> np.ndarray:
         """A seen cohort's position, or for an unseen one a negative number made from its label."""
@@ -57,13 +61,17 @@ class Cohorts:
         if self.pooling == "none":
             pair = trait.declare(by_cohort, scale)
         else:
-            population = graph.within(suffix=POPULATION)
-            first, second = trait.declare(population, scale)
-            centre = population.report(trait.first, first), population.report(trait.second, second)
-            effects = [
-                _declare_effects(graph, f"{trait.name}_{aspect}", information[aspect]) for aspect in self.aspects
+            centre = trait.declare(graph.within(suffix=CENTRE), scale)
+            shifts = [
+                declare_effects(
+                    graph, f"{trait.name}_{aspect}", information[aspect], drift=self.drift and aspect == "location"
+                )
+                for aspect in self.aspects
             ]
-            pair = pt.broadcast_arrays(*trait.shifted(centre, *effects))
+            of_cohorts, of_population = zip(*shifts, strict=True)
+            for name, value in zip((trait.first, trait.second), trait.shifted(centre, *of_population), strict=True):
+                graph.within(suffix=POPULATION).report(name, value)
+            pair = pt.broadcast_arrays(*trait.shifted(centre, *of_cohorts))
         return by_cohort.report(trait.first, pair[0]), by_cohort.report(trait.second, pair[1])
 
     def evaluate(self, trait: Trait, posterior: Draws, draws: np.ndarray, codes: np.ndarray, seed: int) -> Pair:
@@ -79,16 +87,17 @@ class Cohorts:
         return pair[0], pair[1]
 
 
-def _declare_effects(graph: Graph, name: str, information: np.ndarray) -> Any:
-    sd = graph.parameter(f"{name}_sd", Prior("HalfNormal", sigma=0.7))
-    return normal_effects(graph, f"{name}_offsets", sd, information, "cohort")
-
-
-def normal_effects(graph: Graph, name: str, sd: Any, information: np.ndarray, dims: str) -> Any:
-    """Effects that are Normal(0, sd), each sampled in units of its own posterior width.
-
-    That is the non-centred form where data say little and the centred form where they say much, so neither has a funnel.
-    """
-    stretch = pt.sqrt(1 + sd**2 * graph.data(f"{name}_information", np.asarray(information, float)))
-    with graph.model:
-        return pm.Normal(name, 0, stretch, dims=dims) * sd / stretch
+def require_order(rows: Rows, column: str, labels: Sequence[int | str]) -> None:
+    """Refuse cohorts whose sorted labels need not be their order in time, as with "Apr", "Feb" and "Jan"."""
+    if len(labels) < 2:
+        raise ValueError(f"drift=True needs at least two cohorts in column {column!r}.")
+    series = rows.frame[column]
+    if series.dtype.is_numeric() or series.dtype.is_temporal() or nw.is_ordered_categorical(series):
+        return
+    # Text sorts rightly if it differs only in digits of a fixed width, with any year in front.
+    patterns = {re.sub(r"\d", "0", str(label)) for label in labels}
+    if len(patterns) > 1 or not re.fullmatch(r"\D*(0+|0000(\D+0+)+)\D*", patterns.pop()):
+        raise ValueError(
+            f"drift=True needs cohorts in order of time, and column {column!r} sorts as {list(labels[:5])}. "
+            "Label them by numbers, dates or text like 2024-01, or make the column an ordered categorical."
+        )

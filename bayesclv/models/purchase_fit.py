@@ -10,14 +10,13 @@ import pandas as pd
 
 from bayesclv.data.customers import HISTORY, read_customers
 from bayesclv.data.rows import Columns, Rows
-from bayesclv.data.units import Horizon, continuous_rate, horizon_in
+from bayesclv.data.units import Ahead, Horizon, describe
 from bayesclv.forecast.forecast import Answers, Forecast
 from bayesclv.forecast.periods import TimedAnswers, TimedForecast
 from bayesclv.models.clocks import Clocks
 from bayesclv.models.mixture import MixtureFit
-from bayesclv.models.purchase_scoring import Ahead, PurchaseScorer
+from bayesclv.models.purchase_scoring import PurchaseScorer
 
-LONGEST_HORIZON = 1e9  # in the fit's unit; anything longer is better asked as math.inf
 LARGEST_COUNT = 10_000
 
 
@@ -97,15 +96,6 @@ class PurchaseFit(MixtureFit):
         )
         return self._with_histories(structure.encode(rows))
 
-    def ahead(self, rows: Rows, horizon: Horizon, discount: float) -> Ahead:
-        ahead = Ahead(horizon_in(rows.unit, horizon), continuous_rate(rows.unit, discount))
-        if LONGEST_HORIZON < ahead.horizon < np.inf:
-            raise ValueError(
-                f"horizon={horizon!r} is past the limit of {LONGEST_HORIZON:.0e} units. Use math.inf for no end."
-            )
-        self.refuse_unbounded(ahead.horizon, ahead.rate)
-        return ahead
-
     def scorers(self, rows: Rows, ahead: Ahead, seed: int) -> Callable[[Columns], PurchaseScorer]:
         """A function from a chunk of the `rows` to its formulas."""
         return partial(
@@ -146,8 +136,3 @@ class PurchaseFit(MixtureFit):
 def new_customer(covariates: dict[str, Any]) -> pd.DataFrame:
     """The table of one customer who has only just made a first purchase."""
     return pd.DataFrame([dict.fromkeys([*HISTORY, "monetary_value"], 0.0) | covariates])
-
-
-def describe(ahead: Ahead, unit: str | None, discount: float) -> str:
-    span = f"over {ahead.horizon:.4g} {unit or 'time unit'}s" if ahead.horizon < np.inf else "with no horizon"
-    return f"{span}, discounted at {discount:.1%} a year" if discount else span

@@ -14,6 +14,7 @@ from bayesclv.inference.posterior import Posterior
 from bayesclv.models.histories import Histories, State
 from bayesclv.models.mixture import MixtureModel
 from bayesclv.models.model import Facts, Request
+from bayesclv.models.pooling import CENTRE
 from bayesclv.models.priors import Graph, Prior
 from bayesclv.models.purchase_fit import PurchaseFit
 from bayesclv.models.purchase_simulation import simulate_customers, simulate_log
@@ -126,7 +127,7 @@ class PurchaseModel(MixtureModel[PurchaseFit]):
 
     def _review(self, fit: PurchaseFit, posterior: Posterior, training: Columns) -> None:
         level = self.traits[1].level
-        spread = posterior.spread.get(level, posterior.spread.get(f"{level}_population", 0))
+        spread = posterior.spread.get(level, posterior.spread.get(level + CENTRE, 0))
         if np.max(spread) > _UNDETERMINED:
             notice(
                 "These data do not determine dropout: they show too little sign of anyone leaving, or too few repeat "

@@ -1,11 +1,12 @@
 """A purchase fit's formulas for one chunk of customers."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from bayesclv.data.rows import Columns
+from bayesclv.data.units import Ahead
 from bayesclv.distributions.dice import Dice
 from bayesclv.distributions.purchases import PurchaseProcess
 from bayesclv.forecast.chance import Chance
@@ -18,14 +19,6 @@ from bayesclv.special.arrays import take
 from bayesclv.special.two_tables import share_of_sum
 
 _NO_SPEND, _NO_PERIODS = np.empty((0, 0, 0)), np.empty(0)
-
-
-@dataclass(frozen=True)
-class Ahead:
-    """The time that a question is about: its `horizon` and continuous discount `rate`, in the fit's unit."""
-
-    horizon: float = 0.0
-    rate: float = 0.0
 
 
 class PurchaseScorer:

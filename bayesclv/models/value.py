@@ -1,6 +1,5 @@
 """What customers are worth: a purchase fit and a spend fit together."""
 
-import numbers
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,11 +8,11 @@ import numpy as np
 
 from bayesclv.data.customers import AMOUNTS
 from bayesclv.data.rows import Columns, Rows
-from bayesclv.data.units import Horizon
+from bayesclv.data.units import Horizon, check_margin, describe
 from bayesclv.distributions.dice import Dice
 from bayesclv.forecast.chance import Chance
 from bayesclv.forecast.periods import TimedAnswers, TimedForecast
-from bayesclv.models.purchase_fit import PurchaseFit, describe, new_customer
+from bayesclv.models.purchase_fit import PurchaseFit, new_customer
 from bayesclv.models.spend_fit import SpendFit
 
 
@@ -75,8 +74,7 @@ def _value(
 ) -> TimedForecast:
     if not isinstance(fit, PurchaseFit) or not isinstance(spend, SpendFit):
         raise ValueError("Value needs the fit of a purchase model first, and the fit of a GammaGamma second.")
-    if not isinstance(margin, numbers.Real) or not 0 <= float(margin) <= 1:
-        raise ValueError(f"margin is a share of revenue from 0 to 1, such as 0.3 for 30%, not {margin!r}.")
+    check_margin(margin)
 
     def read(needed: Sequence[str] = ()) -> Rows:
         return spend.with_amounts(fit.read(table, [*spend.table_columns, *needed], AMOUNTS))

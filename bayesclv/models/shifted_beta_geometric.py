@@ -1,0 +1,26 @@
+"""The retention models of contracts that end only at a renewal."""
+
+from bayesclv.distributions.shifted_beta_geometric import BetaDiscreteWeibullLifetime, ShiftedBetaGeometricLifetime
+from bayesclv.models.retention_model import RetentionModel
+from bayesclv.models.traits import BetaChance
+
+
+class ShiftedBetaGeometric(RetentionModel):
+    """At each renewal a subscriber leaves with their own constant chance, which is Beta(`alpha`, `beta`) across them.
+
+    A cohort's retention rises with age only because those most likely to leave go first.
+    """
+
+    formulas = ShiftedBetaGeometricLifetime
+    traits = (BetaChance("churn", "alpha", "beta"),)
+    tail_index = "alpha"
+
+
+class BetaDiscreteWeibull(ShiftedBetaGeometric):
+    """The shifted-beta-geometric, where each subscriber's own churn also rises (`c` > 1) or falls with age.
+
+    Parameters: `alpha`, `beta`, `c`. It can fit a retention rate that dips before it rises.
+    """
+
+    formulas = BetaDiscreteWeibullLifetime
+    tail_index = "alpha × c"
