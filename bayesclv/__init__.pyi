@@ -20,5 +20,8 @@ from .models.value import new_customer_value as new_customer_value
 from .models.value import value as value
 from .notices import Notice as Notice
 from .validation.backtest import backtest as backtest
+from .validation.comparison import compare as compare
 from .validation.holdout import holdout as holdout
+from .validation.renewals import split_renewals as split_renewals
 from .validation.results import Holdout as Holdout
+from .models.calendar import Calendar as Calendar

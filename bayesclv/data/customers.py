@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bayesclv.data.rows import Rows, read_rows
 from bayesclv.data.units import conversion
@@ -12,6 +11,7 @@ from bayesclv.data.units import conversion
 HISTORY = ("frequency", "recency", "T")
 AMOUNTS = ("paid_repeats", "first_amount")
 MOST_OPPORTUNITIES = 10_000
+LONGEST_AGE = 50_000  # days
 _HINT = "Make one from an order log with `summarize`."
 _RECENCY = "Recency is the time from the first purchase to the last, not the time since the last."
 
@@ -59,14 +59,18 @@ def with_amounts(rows: Rows, *, first_purchase: bool) -> Rows:
     return rows.adding(paid=paid, mean=np.where(paid > 0, mean * (x / np.maximum(paid, 1)), 0.0), first=first)
 
 
-def first_and_last_day(rows: Rows) -> tuple[np.ndarray, int]:
-    """Each customer's first purchase and the table's one end of observation, in days since 1970-01-01."""
-    dates = pd.to_datetime(rows.frame["first_date"].to_pandas(), format="ISO8601", errors="coerce")
-    rows.refuse(dates.isna().to_numpy(), "Column 'first_date' is blank or not a date")
-    first = dates.dt.tz_localize(None).to_numpy().astype("datetime64[D]").astype(np.int64)
-    ends = first + np.round(rows.columns["T"] * conversion(rows.unit, "day")).astype(np.int64)
+def with_days(rows: Rows, end_day: int | None) -> Rows:
+    """Add the days of the first and last purchase and of the end, from `first_date` or else back from `end_day`."""
+    if rows.unit is None:
+        raise ValueError("Calendar effects need a unit of time: give the table a `unit` column, as `summarize` does.")
+    age, recency = (
+        np.round(rows.columns[name] * conversion(rows.unit, "day")).astype(np.int64) for name in ("T", "recency")
+    )
+    first = rows.days("first_date") if "first_date" in rows or end_day is None else end_day - age
+    ends, counts = np.unique(first + age, return_counts=True)
     fix = "Calendar effects need one end of observation for the whole table, as `summarize` gives."
     rows.refuse(
-        ends != np.bincount(ends - ends.min()).argmax() + ends.min(), "'first_date' plus 'T' is another day", fix
+        first + age != ends[counts.argmax()], "'first_date' plus 'T' is not the same day as in the other rows", fix
     )
-    return first, int(ends[0])
+    rows.refuse(age > LONGEST_AGE, f"Column 'T' is over the limit of {LONGEST_AGE:,} days")
+    return rows.adding(first_day=first, last_day=first + recency, end_day=first + age)

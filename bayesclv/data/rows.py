@@ -74,6 +74,17 @@ class Rows:
             self.refuse(values != np.floor(values), f"Column {column!r} is not a whole number")
         return values
 
+    def days(self, column: str) -> np.ndarray:
+        """A column of dates, or of text such as 2024-01-31, as days since 1970-01-01."""
+        values = self.frame[column].to_pandas()
+        dates = (
+            values
+            if values.dtype.kind == "M"
+            else pd.to_datetime(values.astype(str), format="ISO8601", errors="coerce")
+        )
+        self.refuse(dates.isna().to_numpy(), f"Column {column!r} is blank or not a date like 2024-01-31")
+        return dates.dt.tz_localize(None).to_numpy().astype("datetime64[D]").astype(np.int64)
+
     def labels(self, column: str) -> tuple[np.ndarray, list[int | str]]:
         """Each row's position among a column's distinct labels, and those labels in the column's own order."""
         codes, distinct_values = pd.factorize(self.frame[column].to_pandas(), sort=True)

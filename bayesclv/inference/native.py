@@ -5,6 +5,7 @@ The cache is keyed on the graph as built, so that a later process neither differ
 
 import hashlib
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,15 +14,17 @@ import numba
 import numpy as np
 import pymc
 import pytensor
+import pytensor.tensor as pt
 from numba import types
 from numba.extending import intrinsic, overload
 from pymc.pytensorf import compile as compile_graph
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.replace import graph_replace
+from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
 from pytensor.link.numba.cache import compile_numba_function_src
-from pytensor.link.numba.dispatch.basic import numba_njit
+from pytensor.link.numba.dispatch.basic import numba_funcify
 
 from bayesclv.notices import logger
 from bayesclv.special.kernels import source_key
@@ -29,9 +32,29 @@ from bayesclv.special.vector_loops import vector_mode
 
 _VECTOR, _SIZE = types.CPointer(types.double), types.uint64
 
-# nutpie calls these two signatures. `point` is in whitened coordinates, and `inputs` is `NativeFunction.table`.
-DENSITY = (
+
+@dataclass(frozen=True)
+class Form:
+    """A kind of C function: its signature, what it makes of a graph's outputs, and the source of its entry point."""
+
+    signature: Any
+    finish: Callable[[Any, list[Any]], list[Any]]
+    source: str
+
+
+def _with_gradient(position: Any, outputs: list[Any]) -> list[Any]:
+    density: Any = rewrite_graph(outputs[0], include=["canonicalize", "stabilize"], clone=False)
+    return [density, pt.grad(density, position)]
+
+
+def _joined(position: Any, outputs: list[Any]) -> list[Any]:
+    return [pt.concatenate([output.astype("float64").ravel() for output in outputs])]
+
+
+# These are the signatures that nutpie calls. `point` is in whitened coordinates; `inputs` is `NativeFunction.table`.
+DENSITY = Form(
     types.int64(_SIZE, _VECTOR, _VECTOR, _VECTOR, types.voidptr),
+    _with_gradient,
     """
 def entry(size, point, gradient, density, inputs):
     {prologue}
@@ -48,8 +71,9 @@ def entry(size, point, gradient, density, inputs):
     return 3 if failed else 0
 """,
 )
-VALUES = (
+VALUES = Form(
     types.int64(_SIZE, _SIZE, _VECTOR, _VECTOR, types.voidptr),
+    _joined,
     """
 def entry(size, length, point, values, inputs):
     {prologue}
@@ -84,56 +108,51 @@ def _pointer(typing_context: Any, address: Any) -> Any:
 
 
 class NativeFunction:
-    """`finish(position, outputs)`, compiled as a function of position = centre + whitening @ point.
+    """A graph's outputs, compiled as a function of position = centre + whitening @ point.
 
     Every shared variable of the graph is an input, read when this is made.
     """
 
     def __init__(
         self,
-        form: tuple[Any, str],
+        form: Form,
         position: Variable,
         outputs: Sequence[Variable],
-        finish: Callable[[Variable, list[Variable]], list[Variable]],
         centre: np.ndarray,
         whitening: np.ndarray,
     ) -> None:
         key, shared = _fingerprint(outputs)
-        key = hashlib.sha256(f"{key}{form[1]}{_versions()}".encode()).hexdigest()
+        key = hashlib.sha256(f"{key}{form.source}{_versions()}".encode()).hexdigest()
         if key not in _loaded:
-            _loaded[key] = _load(form, key, shared, lambda: _compile(position, outputs, shared, finish))
+            _loaded[key] = _load(form, key, shared, lambda: _compile(position, outputs, shared, form.finish))
         self.cfunc = _loaded[key]
         self._arrays = [centre, whitening, *(np.array(data.get_value(borrow=True), order="C") for data in shared)]
         words = [word for array in self._arrays[2:] for word in (array.ctypes.data, *array.shape)]
         self.table = np.array([centre.ctypes.data, whitening.ctypes.data, *words], np.int64)
 
 
-def _load(form: tuple[Any, str], key: str, shared: list[Any], compile_body: Callable[[], Any]) -> Any:
+def _load(form: Form, key: str, shared: list[Any], compile_body: Callable[[], Any]) -> Any:
     def graph(*arguments: Any) -> Any:
         raise NotImplementedError
 
     compiled = cache(compile_body)
 
-    @overload(graph, jit_options={"no_cpython_wrapper": True, "no_cfunc_wrapper": True})
+    # Inlined, since LLVM optimises the whole graph again for every function that calls it.
+    @overload(graph, inline="always", strict=False)
     def compile_only_on_a_cache_miss(*arguments: Any) -> Any:
         if form is DENSITY and not compiled.cache_info().currsize:
             logger.info("Compiling this model. It happens once, and takes a few seconds.")
-        body = compiled()
-
-        def call(*arguments: Any) -> Any:
-            return body(*arguments)
-
-        return call
+        return compiled()
 
     arguments, word = [], 2
     for data in shared:
         shape = "".join(f"table[{word + 1 + axis}], " for axis in range(data.ndim))
         arguments.append(f"carray(pointer(table[{word}]), ({shape}), np.{data.dtype})")
         word += 1 + data.ndim
-    source = form[1].format(prologue=_PROLOGUE.format(words=word, arguments=", ".join(arguments)))
+    source = form.source.format(prologue=_PROLOGUE.format(words=word, arguments=", ".join(arguments)))
     names = {"np": np, "carray": numba.carray, "pointer": _pointer, "graph": graph, "__name__": __name__}
     entry = compile_numba_function_src(source, "entry", global_env=names, cache_key=key)
-    return numba.cfunc(form[0], cache=bool(pytensor.config.numba__cache))(entry)
+    return numba.cfunc(form.signature, cache=bool(pytensor.config.numba__cache))(entry)
 
 
 def _compile(position: Variable, outputs: Sequence[Variable], shared: list[Any], finish: Callable[..., Any]) -> Any:
@@ -142,7 +161,7 @@ def _compile(position: Variable, outputs: Sequence[Variable], shared: list[Any],
     function = compile_graph(
         [position, *inputs], finish(position, outputs), mode=vector_mode(), on_unused_input="ignore"
     )
-    return numba_njit(function.vm.jit_fn.py_func)
+    return numba_funcify(function.maker.fgraph).py_func
 
 
 def _fingerprint(outputs: Sequence[Variable]) -> tuple[str, list[SharedVariable]]:

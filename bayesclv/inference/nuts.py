@@ -45,7 +45,7 @@ def run_nuts(target: Target, *, chains: int, draws: int, tune: int, acceptance: 
     compiled = CompiledPyMCModel(
         dims={},
         compiled_logp_func=target.density.cfunc,
-        compiled_expand_func=c_function(_copy_point, VALUES[0]),
+        compiled_expand_func=c_function(_copy_point, VALUES.signature),
         initial_point_func=lambda seed: np.random.default_rng(seed).uniform(-1.5, 1.5, target.size),
         user_data=target.density.table,
         n_expanded=target.size,

@@ -46,7 +46,8 @@ def infer(model: pm.Model, reported: Sequence[str], *, method: str, chains: int,
     if method != "nuts" and not mode.converged:
         notice("The search for the best parameters stopped before it reached a maximum. Use method='nuts'.")
 
-    statistics, diagnostics = {}, None
+    statistics: dict[str, np.ndarray] = {}
+    diagnostics = None
     if method == "nuts":
         points, statistics, diagnostics = _sample(target, mode, chains, draws, seed)
         spread = (points @ target.whitening.T).std(axis=(0, 1))

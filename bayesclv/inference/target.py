@@ -10,7 +10,6 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace
-from pytensor.graph.rewriting.utils import rewrite_graph
 
 from bayesclv.inference.native import DENSITY, VALUES, NativeFunction
 
@@ -49,8 +48,8 @@ class Target:
         values = model.replace_rvs_by_values([model[name] for name in reported])
         values += [term.sum() for term in model.logp(model.free_RVs, sum=False, jacobian=False)]
         density, *values = graph_replace([density, *values], parts, strict=False)
-        self.density = NativeFunction(DENSITY, position, [density], _with_gradient, self.centre, self.whitening)
-        self.values = NativeFunction(VALUES, position, values, _joined, self.centre, self.whitening)
+        self.density = NativeFunction(DENSITY, position, [density], self.centre, self.whitening)
+        self.values = NativeFunction(VALUES, position, values, self.centre, self.whitening)
         self.length = sum(map(math.prod, self.shapes.values()))
 
     def whiten(self, centre: np.ndarray, whitening: np.ndarray) -> None:
@@ -98,12 +97,3 @@ class Target:
             parts[value] = value.type.filter_variable(position[slice(*bounds)] if rv.ndim else position[start])
             slices[rv.name], start = slice(start, stop), stop
         return slices, parts
-
-
-def _with_gradient(position: Any, outputs: list[Any]) -> list[Any]:
-    density = rewrite_graph(outputs[0], include=["canonicalize", "stabilize"], clone=False)
-    return [density, pt.grad(density, position)]
-
-
-def _joined(position: Any, outputs: list[Any]) -> list[Any]:
-    return [pt.concatenate([output.astype("float64").ravel() for output in outputs])]

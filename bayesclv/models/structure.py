@@ -13,7 +13,7 @@ from bayesclv.models.pooling import Cohorts
 from bayesclv.models.priors import Graph
 from bayesclv.models.traits import Trait
 from bayesclv.special import arrays
-from bayesclv.special.arrays import Array
+from bayesclv.special.arrays import Array, dot
 
 type Parameters = dict[str, Array]
 type Data = Callable[[str, np.ndarray], Array]  # hands a named array to a formula: as it is, or as `pm.Data`
@@ -115,7 +115,7 @@ class Structure:
                 terms = {term: covariate.scale for covariate in group for term in covariate.terms}
                 coefficients = declare_coefficients(graph, trait.name, list(terms), list(terms.values()))
                 design = graph.data(f"{trait.name}_design", self._design(trait, profiles))
-                pair = trait.shifted(pair, arrays.dot(coefficients, design))
+                pair = trait.shifted(pair, dot(coefficients, design))
             parameters[trait.first], parameters[trait.second] = pair
         return parameters
 
@@ -134,7 +134,7 @@ class Structure:
                     pair = posterior.at(trait.first, draws), posterior.at(trait.second, draws)
                 if trait.name in designs:
                     coefficients = posterior.at(f"{trait.name}_coefficients", draws)
-                    pair = trait.shifted(pair, arrays.dot(coefficients, designs[trait.name]))
+                    pair = trait.shifted(pair, dot(coefficients, designs[trait.name]))
                 values[trait.first], values[trait.second] = pair
             return values
 

@@ -8,6 +8,8 @@ import pytensor.tensor as pt
 import scipy.special
 from pytensor.graph.basic import Variable
 
+from bayesclv.special.products import Product
+
 type Array = Any  # a number, a NumPy array or a PyTensor tensor
 
 # The log of a term that is absent from a sum. Unlike -inf, it leaves gradients finite.
@@ -21,6 +23,13 @@ def is_symbolic(*values: Array) -> bool:
 def as_float64(value: Array) -> Any:
     """A tensor in double precision, which PyTensor would not choose for a constant such as 2.5."""
     return value.astype("float64") if is_symbolic(value) else pt.as_tensor(np.asarray(value, np.float64))
+
+
+def dot(vector: Array, matrix: Array, *, transposed: bool = False) -> Array:
+    """vector @ matrix, or @ matrix.T, for a constant matrix. A NumPy vector may have a leading axis of draws."""
+    if is_symbolic(vector, matrix):
+        return Product(transposed)(vector, matrix)
+    return np.einsum("...k,kn->...n", vector, matrix.T if transposed else matrix)
 
 
 def _either(numeric: Callable[..., Array], symbolic: Callable[..., Array]) -> Callable[..., Array]:
@@ -49,5 +58,3 @@ stack = _either(
     lambda *parts: np.stack(np.broadcast_arrays(*parts), axis=-1),
     lambda *parts: pt.stack(pt.broadcast_arrays(*map(as_float64, parts)), axis=-1),
 )
-# A vector, or one for each draw, times a matrix. BLAS would start threads of its own inside the sampler's.
-dot = _either(lambda x, matrix: np.einsum("dk,kn->dn", x, matrix), lambda x, matrix: (x[:, None] * matrix).sum(axis=0))

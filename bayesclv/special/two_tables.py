@@ -64,15 +64,15 @@ def _weighted_log_sum(
     u, v, sums = np.empty(_BLOCK), np.empty(_BLOCK), np.zeros(_BLOCK)
     for start in range(0, len(weights), _BLOCK):
         size = min(_BLOCK, len(weights) - start)
-        u_rows, v_rows, weight = u_index[start:], v_index[start:], weights[start:]
+        u_rows, v_rows, block_weights = u_index[start:], v_index[start:], weights[start:]
         for i in range(size):
             u[i], v[i] = log_u[np.uint64(u_rows[i])], log_v[np.uint64(v_rows[i])]
         for i in range(size):
-            u_is_larger = u[i] > v[i]
-            ratio = exp(max(-abs(u[i] - v[i]), -600.0))  # subnormal results would be slow
-            sums[i] += weight[i] * ((u[i] if u_is_larger else v[i]) + log1p(ratio))
-            larger = weight[i] / (1 + ratio)
-            u[i], v[i] = larger * (1.0 if u_is_larger else ratio), larger * (ratio if u_is_larger else 1.0)
+            gap, weight = u[i] - v[i], block_weights[i]
+            ratio = exp(max(-abs(gap), -80.0))  # a smaller one changes nothing, and subnormal products are slow
+            sums[i] += weight * (max(u[i], v[i]) + log1p(ratio))
+            larger = weight / (1 + ratio)
+            u[i], v[i] = larger * (1.0 if gap > 0 else ratio), larger * (ratio if gap > 0 else 1.0)
         for i in range(size):
             by_u[np.uint64(u_rows[i])] += u[i]
             by_v[np.uint64(v_rows[i])] += v[i]

@@ -1,0 +1,69 @@
+"""When a customer table's repeat purchases fell, from the log behind it. The two must agree."""
+
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from bayesclv.data.engines import is_lazy, to_pandas
+from bayesclv.data.log import purchase_days
+from bayesclv.data.rows import Rows
+from bayesclv.notices import recorded
+
+_SAME_LOG = "Give the log that the table was summarised from."
+
+
+def daily_repeats(log: Any, rows: Rows) -> np.ndarray:
+    """The repeat purchases of the table's customers on each day, from the first purchase to the end of observation."""
+    repeats = _repeats(log, rows)
+    first, last, end = (rows.columns[name] for name in ("first_day", "last_day", "end_day"))
+    if "customer_id" in rows and not is_lazy(repeats):
+        return _by_customer(repeats, rows).T @ rows.count
+    if rows.lazy is not None and is_lazy(repeats) and "customer_id" in rows.lazy.collect_schema():
+        repeats = repeats.join(rows.lazy.select("customer_id"), on="customer_id", how="semi")
+    counts = to_pandas(repeats.filter(nw.col("day") > int(first.min())).group_by("day").agg(nw.len()))
+    daily = np.bincount(
+        counts["day"].to_numpy(np.int64) - first.min(), counts["len"].to_numpy(float), end[0] - first.min() + 1
+    )
+    expected = rows.count @ rows.columns["frequency"]
+    latest = np.bincount(last - first.min(), rows.count * (last > first), len(daily))
+    if daily.sum() != expected or (daily < latest).any():
+        raise ValueError(
+            f"The log does not agree with the table: it has {daily.sum():,.0f} repeat purchases to the table's {expected:,.0f}, or on other days. {_SAME_LOG}"
+        )
+    return daily
+
+
+def repeat_days(log: Any, rows: Rows) -> csr_array:
+    """A matrix over (row, day from the table's first purchase), with 1 for each repeat purchase."""
+    repeats = _repeats(log, rows)
+    if "customer_id" not in rows or is_lazy(repeats):
+        raise ValueError(
+            "With calendar effects, each customer's likelihood needs an eager log and table, with customer_id."
+        )
+    return _by_customer(repeats, rows)
+
+
+def _repeats(log: Any, rows: Rows) -> Any:
+    if log is None:
+        raise ValueError("Calendar effects need the dates of purchases: pass the order log as log=, beside the table.")
+    with recorded(silent=True):  # `summarize` has already said what it left out
+        days = purchase_days(log)
+    day, end = nw.col("day"), int(rows.columns["end_day"][0])
+    return days.filter(nw.col("is_purchase") & (day > nw.col("first_day")) & (day <= end)).select("customer_id", "day")
+
+
+def _by_customer(repeats: nw.DataFrame, rows: Rows) -> csr_array:
+    ids, buyers = pd.Index(rows.ids), pd.Index(repeats["customer_id"].to_numpy())
+    rows.refuse(ids.duplicated(), "Column 'customer_id' repeats a customer")
+    row = ids.get_indexer(buyers) if ids.dtype == buyers.dtype else ids.astype(str).get_indexer(buyers.astype(str))
+    row, day = row[row >= 0], repeats["day"].to_numpy().astype(np.int64)[row >= 0]
+    first, last = rows.columns["first_day"], rows.columns["first_day"].copy()
+    np.maximum.at(last, row, day)
+    early = np.bincount(row, day <= first[row], len(rows)) > 0
+    differs = (np.bincount(row, minlength=len(rows)) != rows.columns["frequency"]) | (last != rows.columns["last_day"])
+    rows.refuse(differs | early, "The log does not agree with the table's 'frequency' and 'recency'", _SAME_LOG)
+    shape = len(rows), rows.columns["end_day"][0] - first.min() + 1
+    return csr_array((np.ones(len(row)), (row, day - first.min())), shape=shape)
