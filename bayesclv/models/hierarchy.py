@@ -13,7 +13,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesclv.models.priors import Graph, Prior
-from bayesclv.special import arrays
+from bayesclv.special.products import dot
 
 _SPREAD = Prior("HalfNormal", sigma=0.7)
 _TREND = Prior("Normal", mu=0, sigma=0.7)  # from the first cohort to the one after the last
@@ -39,7 +39,7 @@ def declare_effects(graph: Graph, name: str, information: np.ndarray, *, drift: 
     graph.model.add_coord(f"{name}_axis", range(len(precision)))
     sd = graph.parameter(f"{name}_sd", _SPREAD)
     effects = normal_effects(graph, f"{name}_offsets", sd, precision, f"{name}_axis")
-    shifts = arrays.dot(effects, graph.data(f"{name}_loadings", loadings.T))
+    shifts = dot(effects, graph.data(f"{name}_loadings", loadings.T))
     if drift:
         shifts = shifts + graph.parameter(f"{name}_trend", _TREND) * graph.data(f"{name}_line", line)
     return shifts[:-1], shifts[-1]
