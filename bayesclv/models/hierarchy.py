@@ -13,7 +13,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesclv.models.priors import Graph, Prior
-from bayesclv.special.products import dot
+from bayesclv.special.arrays import dot
 
 _SPREAD = Prior("HalfNormal", sigma=0.7)
 _TREND = Prior("Normal", mu=0, sigma=0.7)  # from the first cohort to the one after the last
