@@ -16,6 +16,7 @@ from .models.pareto_nbd import ParetoNBD as ParetoNBD
 from .models.priors import Prior as Prior
 from .models.shifted_beta_geometric import BetaDiscreteWeibull as BetaDiscreteWeibull
 from .models.shifted_beta_geometric import ShiftedBetaGeometric as ShiftedBetaGeometric
+from .models.trial_repeat import TrialRepeat as TrialRepeat
 from .models.value import new_customer_value as new_customer_value
 from .models.value import value as value
 from .notices import Notice as Notice

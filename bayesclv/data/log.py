@@ -1,0 +1,155 @@
+"""From a log's rows to its purchase days, the step shared by every table made from a log."""
+
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import narwhals as nw
+import pandas as pd
+
+from ..notices import notice, tell
+from .dates import DateLike, day_number, iso
+from .engines import Frame, aggregate, count_of, to_pandas
+from .orders import LogColumns, Orders, orders_of
+
+NEVER = 1_000_000  # the `first_day` of a customer who has only refunds
+
+
+@dataclass(frozen=True)
+class Window:
+    """The last day of observation and the last day of the holdout, which are equal without one."""
+
+    end: int
+    holdout_end: int
+
+    @property
+    def has_holdout(self) -> bool:
+        return self.holdout_end > self.end
+
+
+def purchase_days(log: Any, **columns: Unpack[LogColumns]) -> Frame:
+    """A log with the rows of each customer and calendar day merged, in the log's own engine.
+
+    Args:
+        log: A table of orders.
+        **columns: `customer`, `date`, `amount`, `quantity`, `price` and `date_format`, as in `summarize`.
+
+    Returns:
+        A narwhals frame in no set order, with `customer_id`, `day` (days since 1970-01-01), the net `amount` if the
+        log has amounts, `is_purchase` (false where refunds cancel or exceed the day's purchases) and `first_day`
+        (the customer's first purchase, or `NEVER`).
+    """
+    return merged_days(orders_of(log, **columns))
+
+
+def daily_totals(
+    log: Any, *, end: DateLike | None = None, holdout_end: DateLike | None = None, **columns: Unpack[LogColumns]
+) -> pd.DataFrame:
+    """What the customers of `summarize` did on each calendar day, computed in the log's own engine.
+
+    Args:
+        log: A table of orders.
+        end: The last day. Customers who first bought later are left out. Defaults to the log's last day.
+        holdout_end: A later day to which the same customers are followed.
+        **columns: `customer`, `date`, `amount`, `quantity`, `price` and `date_format`, as in `summarize`.
+
+    Returns:
+        One row per day from the first purchase on: `day` (days since 1970-01-01), `new_customers` and `repeats`,
+        and if the log has amounts, `repeat_spend`, `paid_repeats` and `refunds`.
+    """
+    orders = orders_of(log, **columns)
+    window = window_of(orders, end, holdout_end, columns.get("date_format"))
+    terms = {"new_customers": (nw.col("day") == nw.col("first_day")).cast(nw.Int64), **repeat_terms(orders)}
+    days = observed_days(orders, window).select("day", **terms)
+    totals = to_pandas(days.group_by("day").agg(nw.col(*terms).sum()))
+    totals = totals.astype({name: float if name in ("repeat_spend", "refunds") else "int64" for name in totals})
+    first = totals["day"][totals["new_customers"] > 0].min()
+    # A refund that precedes every purchase counts on the first day, so that the totals equal the customer table's.
+    totals = totals.assign(day=totals["day"].clip(lower=first)).groupby("day").sum()
+    return totals.reindex(pd.RangeIndex(first, window.holdout_end + 1, name="day"), fill_value=0).reset_index()
+
+
+def window_of(orders: Orders, end: DateLike | None, holdout_end: DateLike | None, date_format: str | None) -> Window:
+    if end is None:
+        if holdout_end is not None:
+            raise ValueError("holdout_end= needs end=, the last day before the holdout.")
+        tell(f"Observation ends on {iso(orders.last_day)}, the log's last day. Set end= if it ran longer.")
+        return Window(orders.last_day, orders.last_day)
+    last = day_number(end, "end", date_format)
+    if last < orders.first_day:
+        raise ValueError(
+            f"There is no purchase on or before end={iso(last)}: the log starts on {iso(orders.first_day)}."
+        )
+    if holdout_end is None:
+        return Window(last, last)
+    window = Window(last, day_number(holdout_end, "holdout_end", date_format))
+    if not window.has_holdout:
+        raise ValueError(
+            f"The holdout has no length: holdout_end={iso(window.holdout_end)} must be after end={iso(last)}."
+        )
+    if window.holdout_end > orders.last_day:
+        tell(f"The log stops on {iso(orders.last_day)}, so the holdout has no purchases from then to its end.")
+    return window
+
+
+def merged_days(orders: Orders) -> Frame:
+    """One row per customer and day; see `purchase_days`."""
+    rows, day = orders.rows, nw.col("day")
+    if not orders.measures:
+        days = rows.select("customer_id", "day").unique()
+    else:
+        measure = nw.col(name := orders.measures[0])
+        summed = {name: measure, "_gross": measure.abs()} if orders.has_refunds else {name: measure}
+        days = rows.select("customer_id", "day", **summed).group_by("customer_id", "day").agg(nw.col(*summed).sum())
+    if not orders.has_refunds:
+        return days.with_columns(is_purchase=nw.lit(True), first_day=day.min().over("customer_id"))
+
+    # In floating point 0.1 + 0.2 - 0.3 is above zero, yet that day is no purchase.
+    net = measure * (measure.abs() > orders.precision * nw.col("_gross")).cast(nw.Float64)
+    days = days.with_columns(net.alias(name)).with_columns(is_purchase=(measure > 0) | (nw.col("_gross") == 0))
+    days = days.with_columns(first_day=nw.when("is_purchase").then(day).otherwise(NEVER))
+    return days.with_columns(nw.col("first_day").min().over("customer_id")).drop("_gross")
+
+
+def observed_days(orders: Orders, window: Window, *, expect_late: bool = False) -> Frame:
+    """The merged days, through the holdout, of the customers who bought by the end. Says what is left out."""
+    days = merged_days(orders)
+    day, first_day = nw.col("day"), nw.col("first_day")
+    if orders.last_day <= window.end and not orders.has_refunds:
+        return days
+    days = days.filter(day <= window.holdout_end)
+    counts = aggregate(
+        days,
+        cancelled=count_of(~nw.col("is_purchase")),
+        acquired=count_of((day == first_day) & (day <= window.end)),
+        late=count_of((day == first_day) & (day > window.end)),
+    )
+    if not counts["acquired"]:
+        raise ValueError(f"There is no purchase on or before {iso(window.end)}: every day nets to a refund.")
+    if counts["cancelled"]:
+        message = (
+            f"Refunds bring {_many(counts['cancelled'], 'customer-day')} to zero or less: these are not purchases."
+        )
+        never = days.filter(first_day > window.holdout_end).select("customer_id").unique()
+        if refunded := aggregate(never, count=nw.len())["count"]:
+            message += f" Left out {_many(refunded, 'customer')} with nothing but such days."
+        notice(message)
+    if counts["late"] and not expect_late:
+        notice(f"Left out {_many(counts['late'], 'customer')} whose first purchase came after {iso(window.end)}.")
+    return days.filter(first_day <= window.end)
+
+
+def repeat_terms(orders: Orders, through: int | None = None) -> dict[str, nw.Expr]:
+    """What one merged day adds to the repeat purchases and the refunds, if it is no later than `through`."""
+    counted = nw.lit(True) if through is None else nw.col("day") <= through
+    repeat = nw.col("is_purchase") & (nw.col("day") > nw.col("first_day")) & counted
+    terms = {"repeats": repeat.cast(nw.Int64)}
+    if "amount" in orders.measures:
+        amount = nw.col("amount")
+        terms["repeat_spend"] = amount * repeat.cast(nw.Float64)
+        terms["paid_repeats"] = (repeat & (amount > 0)).cast(nw.Int64)
+        terms["refunds"] = amount.abs() * (~nw.col("is_purchase") & counted).cast(nw.Float64)
+    return terms
+
+
+def _many(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{int(count):,} {noun}s"

@@ -1,0 +1,123 @@
+"""From a log to one row per customer."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import narwhals as nw
+
+from .columns import Column, kept_columns
+from .dates import DateLike, with_date
+from .engines import Frame, finished
+from .log import Window, observed_days, repeat_terms, window_of
+from .orders import Orders, orders_of
+from .units import DAYS, unit_name
+
+_HISTORY = ("customer_id", "frequency", "recency", "T", "monetary_value", "unit", "first_date")
+_MONEY = ("first_amount", "paid_repeats", "refunds")
+_HOLDOUT = ("holdout_frequency", "holdout_T", "holdout_spend")
+
+
+def summarize(
+    log: Any,
+    *,
+    unit: str = "week",
+    end: DateLike | None = None,
+    holdout_end: DateLike | None = None,
+    customer: str | None = None,
+    date: str | None = None,
+    amount: Column = None,
+    quantity: Column = None,
+    price: Column = None,
+    date_format: str | None = None,
+    keep: str | Iterable[str] = (),
+) -> Any:
+    """Turn a log of orders into the customer table that the purchase and spend models take.
+
+    The rows of one customer on one calendar day are one purchase, unless refunds cancel or exceed them. Rows with no
+    customer id are left out with a notice. The work runs in the log's own engine, and a lazy log is never collected.
+
+    Args:
+        log: A pandas, Polars, PyArrow, DuckDB or PySpark table with a row per order or order line.
+        unit: `"day"`, `"week"`, `"month"`, `"quarter"` or `"year"`. Times are never rounded.
+        end: The last day of observation, included whole. Defaults to the log's last day.
+        holdout_end: The last day of a holdout that starts the day after `end`.
+        customer: The column of customer ids. This and the next four are recognised if they have a usual name.
+        date: The column of dates: timestamps, dates, text or integers such as 20240131.
+        amount: The column with each row's total, negative for a refund. `False` leaves money out.
+        quantity: The column of units.
+        price: The column with the price of one unit, where the amount is `quantity` times `price`.
+        date_format: The spelling of text dates in `strptime` codes, such as `"%d/%m/%Y"`.
+        keep: Columns to carry over as covariates, with their values on the day of the customer's first purchase.
+
+    Returns:
+        A table of the same kind as `log`, sorted by id unless it is lazy. It has `customer_id`, `frequency` (repeat
+        purchases), `recency` (first to last purchase), `T` (first purchase to `end`), `unit` and `first_date`. With
+        amounts it has `monetary_value` (the mean repeat purchase, 0 with none), `first_amount`, `paid_repeats` (those
+        above 0) and `refunds` (the total of the days that net below zero). With a holdout it has `holdout_frequency`,
+        `holdout_T` and `holdout_spend` (a total, net of refunds).
+
+    Raises:
+        ValueError: If a column is missing or ambiguous, or a date or amount is blank or unreadable.
+    """
+    unit = unit_name(unit)
+    orders = orders_of(
+        log,
+        customer=customer,
+        date=date,
+        amount=amount,
+        quantity=quantity,
+        price=price,
+        date_format=date_format,
+        keep=keep,
+    )
+    window = window_of(orders, end, holdout_end, date_format)
+    return customer_table(observed_days(orders, window), orders, window, unit, DAYS[unit])
+
+
+def customer_table(
+    days: Frame, orders: Orders, window: Window, unit: str, unit_length: float, first_dates: Frame | None = None
+) -> Any:
+    """Add up each customer's merged days, on a clock that ticks `unit_length` times per `unit`.
+
+    Where that clock does not count days, `first_dates` gives each customer's `first_day` on the calendar.
+    """
+    kept_columns(orders.kept, orders.kept, _HISTORY + _MONEY + _HOLDOUT)
+    day, first_day = nw.col("day"), nw.col("first_day")
+    sums = repeat_terms(orders, window.end if window.has_holdout else None)
+    if window.has_holdout:
+        sums["holdout_frequency"] = (nw.col("is_purchase") & (day > window.end)).cast(nw.Int64)
+    if "amount" in orders.measures:
+        sums["first_amount"] = nw.col("amount") * (day == first_day).cast(nw.Float64)
+        if window.has_holdout:
+            sums["holdout_spend"] = nw.col("amount") * (day > window.end).cast(nw.Float64)
+    terms = days.with_columns(**sums)
+    terms = terms.with_columns(recency=(day - first_day) * nw.col("repeats"))
+    table = terms.group_by("customer_id").agg(nw.col("first_day", "recency").max(), nw.col(*sums).sum())
+
+    counts = [name for name in ("paid_repeats", "holdout_frequency") if name in sums]
+    table = table.with_columns(
+        *(nw.col(name).cast(nw.Int64) for name in counts),
+        frequency=nw.col("repeats").cast(nw.Int64),
+        recency=nw.col("recency").cast(nw.Float64) / unit_length,
+        T=(window.end - first_day).cast(nw.Float64) / unit_length,
+        unit=nw.lit(unit, nw.String),
+    )
+    if "amount" in orders.measures:
+        table = table.with_columns(monetary_value=nw.col("repeat_spend") / nw.col("frequency").clip(lower_bound=1))
+    if window.has_holdout:
+        table = table.with_columns(holdout_T=nw.lit((window.holdout_end - window.end) / unit_length, nw.Float64))
+    if first_dates is not None:
+        table = table.drop("first_day").join(first_dates, on="customer_id")
+    table = with_date(table, "first_day", "first_date", orders.first_day, orders.last_day)
+    if orders.kept:
+        table = table.join(_first_values(orders, table), on="customer_id")
+    names = [name for name in (*_HISTORY, *_MONEY, *orders.kept, *_HOLDOUT) if name in table.columns]
+    return finished(table.select(names), "customer_id")
+
+
+def _first_values(orders: Orders, table: Frame) -> Frame:
+    """The kept values of each customer's first purchase. Of several rows that day, the fullest and then the least."""
+    firsts = table.select("customer_id", day=nw.col("first_day"))
+    rows = orders.rows.select("customer_id", "day", *orders.kept).join(firsts, on=["customer_id", "day"])
+    rows = rows.with_columns(_blanks=nw.sum_horizontal(nw.col(name).is_null().cast(nw.Int64) for name in orders.kept))
+    return rows.unique("customer_id", keep="first", order_by=["_blanks", *orders.kept]).drop("day", "_blanks")
