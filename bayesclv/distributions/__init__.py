@@ -6,6 +6,13 @@ from bayesclv.distributions.exponential_gamma import ExponentialGamma, WeibullGa
 from bayesclv.distributions.gamma_gamma import GammaGamma, GammaGammaWithFirstPurchase
 from bayesclv.distributions.pareto_nbd import ParetoNBD
 from bayesclv.distributions.shifted_beta_geometric import BetaDiscreteWeibull, ShiftedBetaGeometric
+from bayesclv.distributions.trial_repeat import (
+    RepeatUnits,
+    RepeatUnitsNBD,
+    TrialUnits,
+    TrialUnitsShiftedNBD,
+    TrialUnitsTruncatedNBD,
+)
 
 __all__ = [
     "BetaDiscreteWeibull",
@@ -16,6 +23,11 @@ __all__ = [
     "GammaGammaWithFirstPurchase",
     "ModifiedBetaGeoNBD",
     "ParetoNBD",
+    "RepeatUnits",
+    "RepeatUnitsNBD",
     "ShiftedBetaGeometric",
+    "TrialUnits",
+    "TrialUnitsShiftedNBD",
+    "TrialUnitsTruncatedNBD",
     "WeibullGamma",
 ]

@@ -10,7 +10,6 @@ from enum import IntEnum
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import gammaln, xlogy
 
 from bayesclv.distributions.base import Formulas
 from bayesclv.distributions.dice import Dice
@@ -121,7 +120,13 @@ class PurchaseProcess(Formulas):
 
 def negative_binomial(n: int, r: Array, time: Array) -> np.ndarray:
     """The chance of n events of a Poisson process within `time`, if its rate is Gamma(r, 1)."""
-    return np.exp(log_rising(r, n) - gammaln(n + 1) + xlogy(n, time) - (r + n) * np.log1p(time))
+    return np.exp(log_negative_binomial(n, r, time))
+
+
+def log_negative_binomial(n: Array, r: Array, time: Array) -> Array:
+    """The log of `negative_binomial`, for arrays or tensors."""
+    power = n * arrays.log(arrays.where(n > 0, time, 1.0))
+    return log_rising(r, n) - arrays.gammaln(n + 1) + power - (r + n) * arrays.log1p(time)
 
 
 def log_last_with_nonbuyers(log_last: Array, log_common_at_zero: Array, x: Array, share: Array) -> Array:
