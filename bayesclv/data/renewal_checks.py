@@ -8,6 +8,7 @@ import numpy as np
 from bayesclv.data.rows import Rows, read_rows
 from bayesclv.data.units import conversion
 
+OBSERVED = ("age", "entry", "churned", "within")
 _HINT = "Make one from a triangle with `renewals_from_table`, or from a list of subscribers with `renewals`."
 _OLDEST = 1e9
 

@@ -50,12 +50,17 @@ class Lifetime(Formulas):
         return log(-expm1(self.log_survival(t + within, t)))
 
     def log_exit(self, t: Array, within: Array) -> Array:
-        """The likelihood of leaving after reaching age `t`: `within` a further time, or at `t` itself where that is 0."""
+        """The likelihood of leaving after age `t`: `within` a further time, or at `t` itself where that is 0."""
         if self.discrete:
             return self.log_hazard(t + 1)
         exact = arrays.equal(within, 0)  # each branch is kept finite where it is not taken, for the gradient's sake
         at_once, later = self.log_hazard(t + within), self.log_leaving(t, arrays.where(exact, 1.0, within))
         return arrays.where(exact, at_once, later)
+
+    def log_likelihood(self, age: Array, entry: Array, churned: Array, within: Array) -> Array:
+        """Of staying from `entry` to `age`, and then of leaving as in `log_exit` if `churned`."""
+        leaving = self.log_exit(age, arrays.where(churned, within, 1.0))
+        return self.log_survival(age, entry) + arrays.where(churned, leaving, 0.0)
 
     def draw_hazard(self, dice: Dice, entry: Array) -> Array:
         """The own hazard, per unit of the clock, of a subscriber who has outlived `entry`."""

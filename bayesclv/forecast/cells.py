@@ -17,7 +17,7 @@ from bayesclv.forecast.periods import MOST_PERIODS
 
 @dataclass(frozen=True)
 class PathAnswers(Answers):
-    """`path(draws, chance, ends)` yields each row's outcome over (draw, row) at each of `ends`, to `outcomes` at the last."""
+    """`path(draws, chance, ends)` yields the outcomes over (draw, row) at each of `ends`. The last is `outcomes`."""
 
     path: Callable[[np.ndarray, Chance, np.ndarray], Iterator[np.ndarray]]
 
@@ -49,8 +49,8 @@ class ActiveForecast(CellForecast):
     def by_period(self, by: str | None = None) -> xr.DataArray:
         """Joint outcome draws of the number active 0, 1, 2, ... periods from now, over (chain, draw, period).
 
-        With `by`, such as "cohort", there is one path for each label, over (chain, draw, label, period). The last period
-        holds the draws of `total(by)`.
+        With `by`, such as "cohort", there is one path for each label, over (chain, draw, label, period). The last
+        period holds the draws of `total(by)`.
         """
         cells, size = self._cells(by), self._question.draws
         groups, labels = cells.labels(by) if by is not None else (np.zeros(len(cells), np.int64), [0])

@@ -1,6 +1,9 @@
 """The retention models of contracts that can end at any time."""
 
+from typing import ClassVar
+
 from bayesclv.distributions.exponential_gamma import ExponentialGammaLifetime, WeibullGammaLifetime
+from bayesclv.distributions.lifetimes import Lifetime
 from bayesclv.models.priors import Graph
 from bayesclv.models.retention_model import RetentionModel
 from bayesclv.models.traits import GammaHazard, Pair
@@ -21,7 +24,7 @@ class ExponentialGamma(RetentionModel):
     renewal.
     """
 
-    formulas = ExponentialGammaLifetime
+    formulas: ClassVar[type[Lifetime]] = ExponentialGammaLifetime
     traits = (GammaHazard("churn", "r", "alpha"),)
     tail_index = "r"
 

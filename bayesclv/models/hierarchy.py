@@ -48,7 +48,7 @@ def declare_effects(graph: Graph, name: str, information: np.ndarray, *, drift: 
 def normal_effects(graph: Graph, name: str, sd: Any, information: np.ndarray, dims: str) -> Any:
     """Effects that are Normal(0, sd), each sampled in units of its own posterior width.
 
-    That is the non-centred form where data say little and the centred form where they say much, so neither has a funnel.
+    That is the non-centred form where data say little and the centred form where they say much, with no funnel.
     """
     stretch = pt.sqrt(1 + sd**2 * graph.data(f"{name}_information", np.asarray(information, float)))
     with graph.model:

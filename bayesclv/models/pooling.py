@@ -55,7 +55,7 @@ class Cohorts:
         return self.codes(labels)[positions]
 
     def declare(self, graph: Graph, trait: Trait, scale: Array, information: dict[str, np.ndarray]) -> Pair:
-        """A trait's parameters in each cohort. `information` is roughly how precisely each one's data fix each aspect."""
+        """A trait's parameters in each cohort. `information` is roughly each one's precision for each aspect."""
         graph.model.add_coord("cohort", list(self.labels))
         by_cohort = graph.within(dims="cohort")
         if self.pooling == "none":
@@ -71,7 +71,8 @@ class Cohorts:
             of_cohorts, of_population = zip(*shifts, strict=True)
             for name, value in zip((trait.first, trait.second), trait.shifted(centre, *of_population), strict=True):
                 graph.within(suffix=POPULATION).report(name, value)
-            pair = pt.broadcast_arrays(*trait.shifted(centre, *of_cohorts))
+            first, second = pt.broadcast_arrays(*trait.shifted(centre, *of_cohorts))
+            pair = first, second
         return by_cohort.report(trait.first, pair[0]), by_cohort.report(trait.second, pair[1])
 
     def evaluate(self, trait: Trait, posterior: Draws, draws: np.ndarray, codes: np.ndarray, seed: int) -> Pair:

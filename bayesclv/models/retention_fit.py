@@ -20,16 +20,17 @@ from bayesclv.models.fit import LONGEST_HORIZON
 from bayesclv.models.mixture import MixtureFit
 from bayesclv.models.retention_scoring import RetentionScorer, Windows
 
+_LONGEST_CURVE = 100_000
 _ROW_LABELS = ("customer_id", "cohort")
 
 
 class RetentionFit(MixtureFit):
     """A fitted retention model.
 
-    Questions about new subscribers take a `cohort`: one label, a list, or by default all those in the fit. Under partial
-    pooling an unseen label is a new draw from the hierarchy. Covariates are given by column name, each as one value or
-    one for each cohort. Questions about current subscribers take their renewals table. Every `seed` is by default the
-    fit's.
+    Questions about new subscribers take a `cohort`: one label, a list, or by default all those in the fit. Under
+    partial pooling an unseen label is a new draw from the hierarchy. Covariates are given by column name, each as one
+    value or one for each cohort. Questions about current subscribers take their renewals table. Every `seed` is by
+    default the fit's.
     """
 
     @property
@@ -183,7 +184,8 @@ class RetentionFit(MixtureFit):
             if np.ndim(cohort) == 0 and not isinstance(cohort, range)
             else cohort
         )
-        labels = [label(one) for one in asked]
+        if not (labels := [label(one) for one in asked]):
+            raise ValueError("The list names no cohort. Give one label or more, or None for all.")
         table = pd.DataFrame({"cohort": pd.Series(labels, dtype=object), "renewals": 0, "churned": False})
         table[self.model.cohort_column] = table["cohort"]
         wanted = [column for column in self.structure.table_columns if column != self.model.cohort_column]
@@ -219,10 +221,10 @@ class RetentionFit(MixtureFit):
     ) -> Any:
         last = int(self._length(self.unit, periods) + 1e-9)
         labels, lifetime = self.new_subscribers(cohort, seed=seed, **covariates)
-        if last < fewest or (last + 1) * len(labels) * self.draws.size > LARGEST_ARRAY:
+        if not fewest <= last <= _LONGEST_CURVE or (last + 1) * len(labels) * self.draws.size > LARGEST_ARRAY:
             raise ValueError(
-                f"periods={periods!r} must be at least {fewest}, and the curves are limited to {LARGEST_ARRAY:,} values "
-                "in all. For a long curve, ask for fewer cohorts or use fewer draws with fit.thin()."
+                f"periods={periods!r} must be from {fewest} to {_LONGEST_CURVE:,}, and the curves are limited to "
+                f"{LARGEST_ARRAY:,} values. For a long curve, ask for fewer cohorts or use fewer draws with fit.thin()."
             )
         values = np.empty((self.draws.size, len(labels), last + 1))
         for t in range(last + 1):

@@ -17,13 +17,14 @@ from bayesclv.models.model import Facts, Request
 from bayesclv.models.pooling import MOST_COHORTS
 from bayesclv.models.priors import Graph, Prior
 from bayesclv.models.retention_fit import RetentionFit
+from bayesclv.models.retention_information import cohort_information
 from bayesclv.models.retention_simulation import simulate_renewals
 from bayesclv.notices import notice
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class RetentionModel(MixtureModel[RetentionFit]):
-    """A model of subscribers whose leaving is seen. Its one trait is "churn", and its cohorts are in the column `cohort`.
+    """A model of subscribers whose leaving is seen. Its one trait is "churn", and `cohort` is "cohort" by default.
 
     Partly pooled cohorts differ in mean churn and in polarisation. They share `c`, where the model has one.
     """
@@ -57,7 +58,7 @@ class RetentionModel(MixtureModel[RetentionFit]):
             periods: For how long they are watched: one number, or one for each cohort or row.
             seed: Fixes the draws.
             unit: The length of a period.
-            **parameters: As for `with_parameters`. Each of the model's own can also be a list, one for each cohort or row.
+            **parameters: As for `with_parameters`. The model's own can be lists, one for each cohort or row.
         """
         return simulate_renewals(self, subscribers, periods, seed, unit, parameters)
 
@@ -85,7 +86,10 @@ class RetentionModel(MixtureModel[RetentionFit]):
         if "c" in self.parameters:
             owner = graph.within(dims="cohort") if unrelated else graph
             power["c"] = owner.parameter("c", Prior("LogNormal", mu=0, sigma=0.5))
-        information = {"churn": self._information(columns, count, cohort) if cohorts else {}}
+        pooled = cohorts is not None and not unrelated
+        information = {
+            "churn": cohort_information(self.formulas, self.traits[0], columns, count, cohort) if pooled else {}
+        }
         parameters = structure.declare(graph, profiles, np.average(_last_seen(columns), weights=count), information)
 
         def among(name: str, some: np.ndarray, *times: str) -> list[Any]:
@@ -116,26 +120,6 @@ class RetentionModel(MixtureModel[RetentionFit]):
         }
         return facts, (columns, count, cohort if unrelated else 0 * cohort)
 
-    def _information(self, columns: Columns, count: np.ndarray, cohort: np.ndarray) -> dict[str, np.ndarray]:
-        """Roughly what each row says of its cohort's two aspects. It shapes only the sampler's coordinates.
-
-        A cohort's hazard is about its mean churn over 1 + t^c / s. So each departure lends 1 to the mean's log, and the
-        square of t^c / (s + t^c) to that of s. A coarse search of the Poisson likelihood finds c and s.
-        """
-        left, ages = count * columns["churned"], columns["age"] + columns["churned"] * columns["within"] / 2
-        typical = np.average(ages, weights=count)
-        t, entry, departures = np.maximum(ages / typical, 1e-9), columns["entry"] / typical, np.bincount(cohort, left)
-
-        def fitness(shape: tuple[float, float]) -> float:
-            c, s = shape
-            exposure = np.bincount(cohort, count * s * np.log((s + t**c) / (s + entry**c)))
-            hazards = left @ np.log(c * t ** (c - 1) / (1 + t**c / s))
-            return hazards - departures @ np.log(np.maximum(exposure, 1e-300)) - np.log(s) ** 2 / 5 - 2 * np.log(c) ** 2
-
-        powers = np.geomspace(1 / 3, 3, 9) if "c" in self.parameters else [1.0]
-        c, s = max(((c, s) for c in powers for s in np.geomspace(1e-3, 1e3, 21)), key=fitness)
-        return {"location": left, "polarisation": left * (t**c / (s + t**c)) ** 2}
-
     def _review(
         self, fit: RetentionFit, posterior: Posterior, training: tuple[Columns, np.ndarray, np.ndarray]
     ) -> None:
@@ -144,18 +128,17 @@ class RetentionModel(MixtureModel[RetentionFit]):
             notice("No subscriber has churned, so these data give only an upper bound on churn. The rest is the prior.")
             return
         ages = pd.Series(_last_seen(columns)).where(_last_seen(columns) > columns["entry"])
-        seen = ages.groupby(cohort).nunique()
         if not self.formulas.discrete and not columns["within"].all():
             return
         longest = (ages.groupby(cohort).max() - pd.Series(columns["entry"]).groupby(cohort).min()).fillna(0)
-        few = seen.index[longest / columns["within"].max() < len(self.parameters) - 1e-9]
+        few = longest.index[longest / columns["within"].max() < len(self.parameters) - 1e-9]
         if len(few):
             several = fit.structure.cohorts is not None and fit.structure.cohorts.pooling == "none"
             which = f" in cohort {', '.join(str(fit.cohorts[code]) for code in few[:5])}" if several else ""
             fixed = " One renewal fixes only the mean churn, alpha / (alpha + beta)." if self.formulas.discrete else ""
             notice(
-                f"Fewer than {len(self.parameters)} renewals have been seen{which}, so {', '.join(self.parameters)} are "
-                f"not identified separately, and survival further ahead rests on the prior.{fixed}"
+                f"Fewer than {len(self.parameters)} renewals have been seen{which}, so {', '.join(self.parameters)} "
+                f"are not identified separately, and survival further ahead rests on the prior.{fixed}"
             )
 
 

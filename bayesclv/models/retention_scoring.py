@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesclv.data.renewal_checks import OBSERVED
 from bayesclv.data.rows import Columns, distinct
 from bayesclv.distributions.dice import Dice
 from bayesclv.distributions.lifetimes import Lifetime
@@ -20,7 +21,7 @@ _SMOOTH = 2.0
 class Windows:
     """For how long each subscriber would have been watched, which the table does not say of one who has churned.
 
-    It is drawn from the Kaplan–Meier estimate, within the cohort, of when observation ends. In a triangle that is simply
+    It is drawn from the Kaplan–Meier estimate, within the cohort, of when observation ends. In a triangle that is
     the cohort's age.
 
     Attributes:
@@ -61,9 +62,7 @@ class RetentionScorer:
         return self._formulas(**self._pick(self._parameters(draws)), **power)
 
     def log_likelihood(self, draws: np.ndarray) -> np.ndarray:
-        lifetime, age, within = self.lifetime(draws), self._age, self._columns["within"]
-        leaving = lifetime.log_exit(age, within)
-        return lifetime.log_survival(age, self._columns["entry"]) + np.where(self._active, 0, leaving)
+        return self.lifetime(draws).log_likelihood(**{name: self._columns[name] for name in OBSERVED})
 
     def replicates(self, draws: np.ndarray, chance: Chance, windows: Windows) -> np.ndarray:
         """The renewals or tenure of new subscribers, watched over the same ages as these."""
@@ -102,7 +101,7 @@ class RetentionScorer:
         return np.where(self._active, residual_mean(self.lifetime(draws), self._age, horizon, rate), 0)
 
     def residual_outcomes(self, draws: np.ndarray, chance: Chance, horizon: float, rate: float) -> np.ndarray:
-        """Small cells are simulated one subscriber at a time. A large one's sum is a beta with its exact two moments."""
+        """Small cells are simulated one by one. A large one's sum is a beta with its exact mean and variance."""
         lifetime, counts = self.lifetime(draws), chance.counts * (self._active > 0)
         horizon = np.floor(horizon + 1e-9) if lifetime.discrete else horizon
         most = annuity(horizon, rate, discrete=lifetime.discrete)

@@ -1,5 +1,8 @@
 """The retention models of contracts that end only at a renewal."""
 
+from typing import ClassVar
+
+from bayesclv.distributions.lifetimes import Lifetime
 from bayesclv.distributions.shifted_beta_geometric import BetaDiscreteWeibullLifetime, ShiftedBetaGeometricLifetime
 from bayesclv.models.retention_model import RetentionModel
 from bayesclv.models.traits import BetaChance
@@ -11,7 +14,7 @@ class ShiftedBetaGeometric(RetentionModel):
     A cohort's retention rises with age only because those most likely to leave go first.
     """
 
-    formulas = ShiftedBetaGeometricLifetime
+    formulas: ClassVar[type[Lifetime]] = ShiftedBetaGeometricLifetime
     traits = (BetaChance("churn", "alpha", "beta"),)
     tail_index = "alpha"
 
