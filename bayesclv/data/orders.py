@@ -8,12 +8,12 @@ import narwhals as nw
 
 from ..notices import notice, tell
 from .columns import Column, find_columns, kept_columns, listed, tell_recognised
-from .dates import DATE_FIX, iso, with_days
+from .dates import DATE_FIX, iso, with_date, with_days
 from .engines import Frame, aggregate, count_of, is_blank, open_frame, pick, refuse_where
 from .numerals import NUMBER_FIX, with_numbers
 
 # Days outside 1900 to 2199 are placeholders or typing errors, and one of them would stretch every customer's T.
-_FIRST_DAY, _LAST_DAY = -25_567, 84_005
+FIRST_DAY, LAST_DAY = -25_567, 84_005
 _RESERVED = ("customer_id", "date", "day", "amount", "quantity", "price", "first_day")
 
 
@@ -39,6 +39,12 @@ class Orders:
     last_day: int
     has_refunds: bool
     precision: float  # the relative rounding error to allow in a day's total
+
+    def as_log(self, through: int | None = None) -> Any:
+        """The rows up to a day, as a log with the standard column names in the user's own library."""
+        last = self.last_day if through is None else through
+        rows = self.rows if last >= self.last_day else self.rows.filter(nw.col("day") <= last)
+        return with_date(rows, "day", "date", self.first_day, last).drop("day").to_native()
 
 
 def orders_of(
@@ -138,8 +144,8 @@ def _checked(rows: Frame, found: dict[str, str], numbers: list[str], optional: l
     ranges = {f"least_{part}": nw.col(part).min() for part in numbers}
     used = rows.filter(known) if facts["known"] < facts["rows"] else rows
     facts |= aggregate(used, first=nw.col("day").min(), last=nw.col("day").max(), **ranges)
-    if facts["first"] < _FIRST_DAY or facts["last"] > _LAST_DAY:
-        cause = f"Column {found['date']!r} is outside {iso(_FIRST_DAY)} to {iso(_LAST_DAY)}"
-        outside = known & ~nw.col("day").is_between(_FIRST_DAY, _LAST_DAY)
+    if facts["first"] < FIRST_DAY or facts["last"] > LAST_DAY:
+        cause = f"Column {found['date']!r} is outside {iso(FIRST_DAY)} to {iso(LAST_DAY)}"
+        outside = known & ~nw.col("day").is_between(FIRST_DAY, LAST_DAY)
         refuse_where(rows, outside, cause, value="_date", fix=DATE_FIX)
     return facts

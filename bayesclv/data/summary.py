@@ -87,7 +87,7 @@ def customer_table(
     if window.has_holdout:
         sums["holdout_frequency"] = (nw.col("is_purchase") & (day > window.end)).cast(nw.Int64)
     if "amount" in orders.measures:
-        sums["first_amount"] = nw.col("amount") * (day == first_day).cast(nw.Float64)
+        sums["first_amount"] = nw.col("amount") * (nw.col("is_purchase") & (day == first_day)).cast(nw.Float64)
         if window.has_holdout:
             sums["holdout_spend"] = nw.col("amount") * (day > window.end).cast(nw.Float64)
     terms = days.with_columns(**sums)

@@ -1,0 +1,26 @@
+"""Calendar days, weeks, months, quarters and years, numbered in order."""
+
+import numpy as np
+
+MONTHS = {"month": 1, "quarter": 3, "year": 12}
+
+
+def period_numbers(days: np.ndarray, unit: str) -> np.ndarray:
+    """The calendar period of each day number. Weeks start on Monday."""
+    if unit in MONTHS:
+        return days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64) // MONTHS[unit]
+    return (days + 3) // 7 if unit == "week" else days
+
+
+def period_labels(days: np.ndarray, unit: str) -> list[str]:
+    """The name of each day's period, such as 2024, 2024-Q1, 2024-01 or a week's Monday. Names sort in time."""
+    periods = period_numbers(days, unit)
+    if unit == "quarter":
+        return [f"{1970 + period // 4}-Q{period % 4 + 1}" for period in periods]
+    if unit == "week":
+        periods = periods * 7 - 3
+    return (
+        periods.astype({"year": "datetime64[Y]", "month": "datetime64[M]"}.get(unit, "datetime64[D]"))
+        .astype(str)
+        .tolist()
+    )

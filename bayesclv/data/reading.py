@@ -1,0 +1,134 @@
+"""Files as people save them, read into logs and tables."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from .cells import cell_numbers
+from .columns import Column, simplified, usual_matches
+from .dates import with_date
+from .engines import Frame, aggregate, count_of, finished
+from .files import read_file
+from .numerals import with_numbers
+from .orders import orders_of
+
+_LEADING_ZERO = "^0[0-9]"
+
+
+def read_log(
+    path: str | Path,
+    *,
+    customer: str | None = None,
+    date: str | None = None,
+    amount: Column = None,
+    quantity: Column = None,
+    price: Column = None,
+    date_format: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+    keep: str | Iterable[str] = (),
+    lazy: bool = False,
+) -> Any:
+    """Read a log of orders from a CSV (plain or compressed), Parquet or Excel file.
+
+    Separators, titles above the header, empty rows, currency signs, thousands separators and the usual spellings of
+    dates need no option. Where a file can be read in two ways, the error names the option that settles it.
+
+    Args:
+        path: The file, or a folder of Parquet files.
+        customer: The column of customer ids. This and the next four are as in `summarize`.
+        date: The column of dates.
+        amount: The column with each row's total.
+        quantity: The column of units.
+        price: The column with the price of one unit.
+        date_format: The spelling of dates in `strptime` codes, such as `"%d/%m/%Y"`.
+        decimal: The decimal mark, `"."` or `","`.
+        encoding: The encoding of a CSV file that is not UTF-8, such as `"cp1252"` or `"utf-16"`.
+        sheet: A workbook's sheet, by name or by position from 0. Defaults to the first.
+        keep: Further columns to read, such as covariates.
+        lazy: Whether to return a DuckDB relation, for a file too large for memory.
+
+    Returns:
+        A pandas frame with `customer_id` (text), `date` (the day), and `amount` and `quantity` where the file has
+        them. Rows with no customer id are left out, with a notice.
+    """
+
+    def is_header(row: list[str]) -> bool:
+        names = {simplified(cell) for cell in row}
+        wanted = {"customer": customer, "date": date}
+        return all(simplified(name) in names if name else usual_matches(row, part) for part, name in wanted.items())
+
+    orders = orders_of(
+        read_file(path, is_header, encoding=encoding, sheet=sheet, lazy=lazy),
+        wanted="both",
+        customer=customer,
+        date=date,
+        amount=amount,
+        quantity=quantity,
+        price=price,
+        date_format=date_format,
+        decimal=decimal,
+        keep=keep,
+    )
+    rows = with_date(orders.rows, "day", "date", orders.first_day, orders.last_day)
+    for name in orders.kept:
+        rows = _with_covariate(rows, name, decimal)
+    ids = nw.col("customer_id")
+    ids = ids.cast(nw.Int64) if rows.collect_schema()["customer_id"].is_float() else ids
+    return finished(rows.select(ids.cast(nw.String), "date", *orders.measures, *orders.kept))
+
+
+def read_table(
+    path: str | Path, *, decimal: str | None = None, encoding: str | None = None, sheet: str | int | None = None
+) -> pd.DataFrame:
+    """Read a cohort triangle, a list of subscribers or a weekly units table, with the tolerance of `read_log`.
+
+    Args:
+        path: A CSV (plain or compressed), Parquet or Excel file.
+        decimal: The decimal mark, `"."` or `","`.
+        encoding: The encoding of a CSV file that is not UTF-8.
+        sheet: A workbook's sheet, by name or by position from 0.
+
+    Returns:
+        A frame for `renewals_from_table`, `renewals` or `TrialRepeat`. Columns of numbers are numeric. Ids, cohorts,
+        dates and percentages are text.
+    """
+
+    def is_header(row: list[str]) -> bool:
+        pairs = (("start", "end"), ("tenure", "churned"), ("week", "triers"))
+        return any(all(usual_matches(row, part) for part in pair) for pair in pairs)
+
+    frame = read_file(path, is_header, encoding=encoding, sheet=sheet, lazy=False)
+    table = finished(frame.drop("_row", strict=False))
+    if "_row" not in frame.columns:
+        return table
+    labels = usual_matches(table, "customer") + usual_matches(table, "cohort")
+    numerals = r"[^A-Za-z/:]*|[A-Za-z]{0,3}\W*[\d.,]+\W*[A-Za-z]{0,3}"
+    names = [name for name in table if name not in labels and table[name].dropna().str.fullmatch(numerals).all()]
+    names = [name for name in names if not table[name].str.contains(_LEADING_ZERO).any()]
+    values, unreadable, percent = cell_numbers(table[names], decimal)
+    for name, column, is_unreadable, is_percent in zip(names, values.T, unreadable.T, percent.T, strict=True):
+        if is_unreadable.any():
+            continue
+        if is_percent.any():
+            table[name] = pd.Series([None if np.isnan(value) else f"{value:.6f}%" for value in column], dtype="str")
+        else:
+            table[name] = column.astype(np.int64) if ((column % 1 == 0) & (abs(column) < 2**53)).all() else column
+    return table
+
+
+def _with_covariate(rows: Frame, name: str, decimal: str | None) -> Frame:
+    """Make a text column numeric if it holds only numbers, and no codes such as 007."""
+    if rows.collect_schema()[name] != nw.String:
+        return rows
+    numeric = with_numbers(rows, {"_number": name}, repr(name), decimal)
+    text = nw.col(name).fill_null("")
+    is_text = (text != "") & nw.col("_number").is_null() | text.str.contains(_LEADING_ZERO)
+    return (
+        rows if aggregate(numeric, texts=count_of(is_text))["texts"] else numeric.drop(name).rename({"_number": name})
+    )
