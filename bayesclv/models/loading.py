@@ -11,6 +11,7 @@ from bayesclv.models.gamma_gamma import GammaGamma
 from bayesclv.models.model import Model
 from bayesclv.models.pareto_nbd import ParetoNBD
 from bayesclv.models.shifted_beta_geometric import BetaDiscreteWeibull, ShiftedBetaGeometric
+from bayesclv.models.trial_repeat import TrialRepeat
 
 MODELS: tuple[type[Model[Any]], ...] = (
     BetaDiscreteWeibull,
@@ -21,6 +22,7 @@ MODELS: tuple[type[Model[Any]], ...] = (
     ModifiedBetaGeoNBD,
     ParetoNBD,
     ShiftedBetaGeometric,
+    TrialRepeat,
     WeibullGamma,
 )
 
@@ -30,5 +32,6 @@ def load(path: str | os.PathLike[str]) -> Any:
     idata, description = read_fit(path)
     for model in MODELS:
         if model.__name__ == description["model"]:
-            return model.fit_type(model.from_dict(description["settings"]), idata, description["facts"])
+            specification = model.from_dict(description["settings"])
+            return specification.fit_type(specification, idata, description["facts"])
     raise ValueError(f"{str(path)!r} holds a kind of model that this bayesclv does not have: {description['model']!r}.")

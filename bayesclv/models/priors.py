@@ -3,10 +3,12 @@
 import copy
 import numbers
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pymc as pm
+import xarray as xr
 
 
 class Prior:
@@ -58,11 +60,16 @@ class Graph:
         self.offered += names
         return any(name in self.given for name in names)
 
-    def sample(self, name: str, default: Prior) -> Any:
-        """A free variable, under the user's prior for `name` if there is one."""
+    def sample(self, name: str, default: Prior, transform: Any = None) -> Any:
+        """A free variable, under the user's prior for `name` if there is one.
+
+        `transform` replaces PyMC's own coordinates for the default prior.
+        """
         prior = self.used[name] = self.given.get(name, default)
         self.offered.append(name)
         family = getattr(pm, prior.distribution)
+        if transform is not None and name not in self.given:
+            family = partial(family, default_transform=transform)
         try:
             with self.model:
                 variable = family(
@@ -88,6 +95,15 @@ class Graph:
         """Numbers from the table. As inputs rather than constants, they let one compiled model serve every table."""
         values = np.asarray(values)
         return pm.Data(name, values.astype(np.int64 if values.dtype.kind in "iu" else np.float64), model=self.model)
+
+    def draw(self, draws: int, seed: int) -> xr.Dataset:
+        """Draws of the reported values from the prior, as one chain."""
+        # So small a graph runs in Python in less time than it would take to compile.
+        values = pm.draw([self.model[name] for name in self.reported], max(draws, 2), seed, mode="FAST_COMPILE")
+        dims = {name: self.model.named_vars_to_dims.get(name, ()) for name in self.reported}
+        coords = {dim: list(self.model.coords[dim]) for names in dims.values() for dim in names}
+        variables = {name: (("draw", *dims[name]), one[:draws]) for name, one in zip(dims, values, strict=True)}
+        return xr.Dataset(variables, {"draw": np.arange(draws), **coords}).expand_dims(chain=[0])
 
     def check_all_used(self) -> None:
         if unused := [name for name in self.given if name not in self.used]:
