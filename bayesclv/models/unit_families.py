@@ -29,7 +29,7 @@ FAMILIES: dict[str, dict[str, type[Basket]]] = {
 class Reciprocal(Transform):
     """Coordinates for x > 0 that are nearly linear in 1 / x from about 1 to 20, and logarithmic beyond.
 
-    Counts pin down a weighted sum of the two parts' 1 / alpha. In logs that ridge is bent, and NUTS diverges on it.
+    Counts pin down a weighted sum of the two parts' 1 / alpha. In logs that ridge is bent, and NUTS mixes poorly.
     """
 
     name = "reciprocal"
