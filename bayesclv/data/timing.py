@@ -1,5 +1,7 @@
 """When a customer table's repeat purchases fell, from the log behind it. The two must agree."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import narwhals as nw
@@ -7,8 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from bayesclv.data.dates import iso
 from bayesclv.data.engines import is_lazy, to_pandas
-from bayesclv.data.log import purchase_days
+from bayesclv.data.log import daily_totals, purchase_days
 from bayesclv.data.rows import Rows
 from bayesclv.notices import recorded
 
@@ -31,7 +34,8 @@ def daily_repeats(log: Any, rows: Rows) -> np.ndarray:
     latest = np.bincount(last - first.min(), rows.count * (last > first), len(daily))
     if daily.sum() != expected or (daily < latest).any():
         raise ValueError(
-            f"The log does not agree with the table: it has {daily.sum():,.0f} repeat purchases to the table's {expected:,.0f}, or on other days. {_SAME_LOG}"
+            f"The log does not agree with the table: it has {daily.sum():,.0f} repeat purchases to the table's "
+            f"{expected:,.0f}, or on other days. {_SAME_LOG}"
         )
     return daily
 
@@ -46,10 +50,30 @@ def repeat_days(log: Any, rows: Rows) -> csr_array:
     return _by_customer(repeats, rows)
 
 
-def _repeats(log: Any, rows: Rows) -> Any:
+def daily_spend(log: Any, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """The log's paid repeat purchases and their amounts on each day, up to the table's end of observation."""
+    with _reading(log):
+        totals = daily_totals(log, end=iso(int(rows.columns["end_day"][0])))
+        if "repeat_spend" not in totals:
+            raise ValueError("This one has no amounts.")
+    if totals["repeats"].sum() < rows.count @ rows.columns["frequency"]:
+        raise ValueError(f"The log does not agree with the table: it has fewer repeat purchases. {_SAME_LOG}")
+    return totals["paid_repeats"].to_numpy(), totals["repeat_spend"].to_numpy()
+
+
+@contextmanager
+def _reading(log: Any) -> Iterator[None]:
     if log is None:
         raise ValueError("Calendar effects need the dates of purchases: pass the order log as log=, beside the table.")
-    with recorded(silent=True):  # `summarize` has already said what it left out
+    try:
+        with recorded(silent=True):  # `summarize` has already said what it left out
+            yield
+    except ValueError as error:
+        raise ValueError(f"log= takes the columns customer_id, date and amount, as `read_log` gives. {error}") from None
+
+
+def _repeats(log: Any, rows: Rows) -> Any:
+    with _reading(log):
         days = purchase_days(log)
     day, end = nw.col("day"), int(rows.columns["end_day"][0])
     return days.filter(nw.col("is_purchase") & (day > nw.col("first_day")) & (day <= end)).select("customer_id", "day")

@@ -53,4 +53,9 @@ def mixing(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if chains.shape[1] == 1:  # R-hat needs two chains, and one chain's halves serve
         half = chains.shape[2] // 2
         chains = chains[:, 0, : 2 * half].reshape(-1, 2, half)
-    return array_stats.ess(chains), array_stats.rhat(chains)
+    ess, rhat = np.full(len(chains), float(chains[0].size)), np.ones(len(chains))
+    varies = np.ptp(chains, axis=(1, 2)) > 0  # some parameters are fixed by their table, such as a lone month's level
+    if not varies.any():
+        return 0 * ess, np.inf * rhat
+    ess[varies], rhat[varies] = array_stats.ess(chains[varies]), array_stats.rhat(chains[varies])
+    return ess, rhat

@@ -7,6 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bayesclv.data.rows import read_rows
+from bayesclv.inference.posterior import POINT_METHODS
+
+ONLY_FROM_A_FIT = "Calendar effects come only from a fit. To simulate them, give `simulate_log` a multiplier."
 
 
 class Calendar:
@@ -57,6 +60,11 @@ class Calendar:
     def __repr__(self) -> str:
         settings = ([] if self.season else ["season=False"]) + ([f"covariates={self.names}"] if self.names else [])
         return f"Calendar({', '.join(settings)})"
+
+
+def refuse_point_fit(method: str) -> None:
+    if method in POINT_METHODS:
+        raise ValueError(f"Calendar effects have no point fit. Use method='nuts', or calendar=False with {method!r}.")
 
 
 def as_dates(days: Any) -> np.ndarray:

@@ -7,16 +7,15 @@ import xarray as xr
 
 from bayesclv.data.rows import Columns, Rows
 from bayesclv.data.timing import repeat_days
-from bayesclv.data.units import Horizon, conversion, horizon_in
+from bayesclv.data.units import Ahead, Horizon, conversion, horizon_in
 from bayesclv.forecast.forecast import Answers, Forecast
 from bayesclv.models.calendar import as_dates, first_day_of, month_of
 from bayesclv.models.clocks import Clock, Clocks
-from bayesclv.models.monthly_levels import continued_levels
+from bayesclv.models.monthly_levels import future_levels
 from bayesclv.models.purchase_fit import PurchaseFit
-from bayesclv.models.purchase_scoring import Ahead
 from bayesclv.notices import tell
 
-SIMULATED_DAYS = 3653  # past ten years the multiplier is at its long-run mean
+SIMULATED_DAYS = 3653  # past ten years the multiplier stays at its mean over the tenth
 
 
 class CalendarFit(PurchaseFit):
@@ -47,7 +46,8 @@ class CalendarFit(PurchaseFit):
         design = calendar.design(days) if calendar.names else np.zeros((0, len(days)))
         changes = np.r_[True, (np.diff(months) > 0) | (np.diff(design) != 0).any(axis=0)]
         months, position = months[changes], months[changes] - month_of(self.facts["first_day"])
-        levels = continued_levels(posterior, max(months[-1] - month_of(self.facts["end_day"]), 0), seed, "purchase")
+        fitted, ahead = posterior.values["calendar_level"], max(months[-1] - month_of(self.facts["end_day"]), 0)
+        levels = np.hstack([fitted, future_levels(posterior, fitted, ahead, seed, "purchase")])
         logs = levels[:, np.maximum(position, 0)] * (position >= 0)
         if "season" in posterior:
             logs += posterior.values["season"][:, months % 12]
@@ -56,20 +56,6 @@ class CalendarFit(PurchaseFit):
                 design[:, changes] - self._fitted_design().mean(axis=1, keepdims=True)
             )
         return days[changes], logs
-
-    def long_run_multiplier(self) -> np.ndarray:
-        """Over (draw, 1), with covariates as they were on average."""
-        values = self.draws.values
-        mean = np.exp(values["calendar_long_run"] + values["calendar_sd"] ** 2 / 2)
-        if "season" in values:
-            mean = mean * np.exp(values["season"]).mean(axis=1, keepdims=True)
-        if self.model.calendar.names:
-            design = self._fitted_design()
-            kinds, counts = np.unique(design - design.mean(axis=1, keepdims=True), axis=1, return_counts=True)
-            mean = mean * np.average(
-                np.exp(values["calendar_coefficients"] @ kinds), axis=1, weights=counts, keepdims=True
-            )
-        return mean
 
     def pointwise(self, table: Any, *, log: Any = None) -> Forecast:
         rows = self.read(table)
@@ -102,7 +88,8 @@ class CalendarFit(PurchaseFit):
             tell(f"The calendar covariates list no day after {as_dates(end)}, so the forecast takes them all as 0.")
         last = end + int(min(ahead.horizon * conversion(self.unit, "day"), SIMULATED_DAYS)) + 1
         starts, logs = self.log_multiplier(int(rows.columns["first_day"].min()), last, seed)
-        speeds = np.hstack([np.exp(logs), self.long_run_multiplier()])
+        speeds, last_year = np.exp(logs), np.diff(np.clip(np.r_[starts, last + 1], last - 364, None))
+        speeds = np.hstack([speeds, np.average(speeds, axis=1, weights=last_year, keepdims=True)])
         # A day's purchases are timed at its end, so a run of days starts at the end of the day before.
         return _CalendarClocks(np.r_[starts - 1.0, last] - end, speeds, end, conversion("day", self.unit))
 

@@ -14,13 +14,12 @@ from bayesclv.data.customers import HISTORY, with_days
 from bayesclv.data.rows import Rows
 from bayesclv.data.timing import daily_repeats
 from bayesclv.data.units import conversion
-from bayesclv.inference.posterior import POINT_METHODS
-from bayesclv.models.calendar import Calendar, month_of
+from bayesclv.models.calendar import ONLY_FROM_A_FIT, Calendar, month_of, refuse_point_fit
 from bayesclv.models.calendar_fit import CalendarFit
 from bayesclv.models.covariates import declare_coefficients
 from bayesclv.models.model import Facts, Request
 from bayesclv.models.monthly_levels import declare_levels
-from bayesclv.models.priors import Graph, Prior
+from bayesclv.models.priors import Graph
 from bayesclv.models.purchase_fit import PurchaseFit
 from bayesclv.models.purchase_model import PurchaseModel
 from bayesclv.special import arrays
@@ -68,9 +67,7 @@ class CalendarModel(PurchaseModel):
 
     def _given(self, values: dict[str, Any]) -> tuple[Facts, dict[str, Any]]:
         if self.calendar:
-            raise ValueError(
-                "Calendar effects come only from a fit. To simulate them, give `simulate_log` a multiplier."
-            )
+            raise ValueError(ONLY_FROM_A_FIT)
         return super()._given(values)
 
     def _declare_clock(
@@ -78,10 +75,7 @@ class CalendarModel(PurchaseModel):
     ) -> tuple[Facts, Array, Array]:
         if days is None:
             return super()._declare_clock(graph, request, rows, days)
-        if request.method in POINT_METHODS:
-            raise ValueError(
-                f"Calendar effects have no point fit. Use method='nuts', or calendar=False with {request.method!r}."
-            )
+        refuse_point_fit(request.method)
         # No repeat purchase can fall on the very first day, so the multiplier starts on the next.
         span = np.arange(days[0] + 1, days[-1] + 1)
         months, month = np.unique(month_of(span), return_inverse=True)
@@ -89,8 +83,7 @@ class CalendarModel(PurchaseModel):
             raise ValueError(f"The log spans {len(months):,} months, past the limit of {MOST_MONTHS}. Check its dates.")
         repeats = daily_repeats(request.log, rows)[1:]
 
-        prior = Prior("LogNormal", mu=-1.9, sigma=0.6)
-        monthly = declare_levels(graph, months, 0.5 * repeats.sum() / len(months), prior, season=self.calendar.season)
+        monthly = declare_levels(graph, months, 0.5 * repeats.sum() / len(months), season=self.calendar.season)
         daily = monthly[graph.data("month_index", month)]
         if self.calendar.names:
             design = self.calendar.design(span)

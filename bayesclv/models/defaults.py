@@ -3,5 +3,5 @@
 from bayesclv.models.beta_geo_nbd import ModifiedBetaGeoNBD
 from bayesclv.models.gamma_gamma import GammaGamma
 
-PURCHASE_MODEL = ModifiedBetaGeoNBD()
-SPEND_MODEL = GammaGamma()
+PURCHASE_MODEL = ModifiedBetaGeoNBD(calendar=True)
+SPEND_MODEL = GammaGamma(calendar=True)

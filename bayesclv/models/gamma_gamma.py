@@ -8,16 +8,18 @@ import pandas as pd
 import pymc as pm
 from scipy.optimize import minimize
 
-from bayesclv.data.customers import AMOUNTS, read_customers, with_amounts
+from bayesclv.data.customers import AMOUNTS, HISTORY, read_customers, with_amounts
 from bayesclv.data.rows import Columns, Rows, distinct
 from bayesclv.distributions.dice import Dice
 from bayesclv.distributions.gamma_gamma import RepeatSpend, log_or_zero
 from bayesclv.inference.posterior import Posterior
+from bayesclv.models.calendar import ONLY_FROM_A_FIT
 from bayesclv.models.mixture import MixtureModel
 from bayesclv.models.model import Facts, Request, chosen_seed
 from bayesclv.models.priors import Graph, Prior
 from bayesclv.models.purchase_simulation import given_parameters, numbered
 from bayesclv.models.spend_fit import SpendFit, spend_process
+from bayesclv.models.spend_movement import declare_spend_movement
 from bayesclv.models.traits import POSITIVE, Pair, Trait
 from bayesclv.notices import notice
 from bayesclv.special.arrays import Array, exp
@@ -60,9 +62,12 @@ class GammaGamma(MixtureModel[SpendFit]):
     Args:
         first_purchase: Whether the first amount informs the forecast. Without it, or for a table that has no
             `first_amount`, this is the classic model.
+        calendar: Whether the whole base's spend per purchase moves over time. It widens the intervals of `value`
+            and leaves every mean as it is. `fit` then needs `log=`.
     """
 
     first_purchase: bool = True
+    calendar: bool = False
 
     fit_type = SpendFit
     traits = (InverseGammaSpend("spend", "q", "v"),)
@@ -87,10 +92,11 @@ class GammaGamma(MixtureModel[SpendFit]):
         return table.assign(first_amount=amounts[:, 1]) if self.first_purchase else table
 
     def _declare(self, graph: Graph, request: Request) -> tuple[Facts, Any]:
-        rows = read_customers(
-            request.table, ["frequency", "monetary_value", *self.table_columns], [*AMOUNTS, "refunds"]
-        )
+        dated = [*HISTORY, "first_date"] if self.calendar else []
+        needed = ["frequency", "monetary_value", *self.table_columns, *dated]
+        rows = read_customers(request.table, needed, [*AMOUNTS, "refunds"])
         structure = self._learn(rows, request.method)
+        months = declare_spend_movement(graph, request, rows) if self.calendar else 0
         rows = with_amounts(structure.encode(rows), first_purchase=self.first_purchase)
         columns, count = rows.merged()
         n, mean, first = columns["paid"], columns["mean"], columns["first"]
@@ -124,7 +130,7 @@ class GammaGamma(MixtureModel[SpendFit]):
         amounts = process.log_of_amounts(*(graph.data(name, values[paying]) for name, values in given.items()))
         total = (graph.data("kind_count", np.bincount(kind, count)) * constant).sum()
         pm.Potential("likelihood", total + (graph.data("count", count[paying]) * amounts).sum(), model=graph.model)
-        return {"unit": None, "structure": structure.to_dict(), **_shares(rows)}, (columns, count)
+        return {"unit": None, "structure": structure.to_dict(), "months": months, **_shares(rows)}, (columns, count)
 
     def _review(self, fit: SpendFit, posterior: Posterior, training: tuple[Columns, np.ndarray]) -> None:
         columns, count = training
@@ -151,11 +157,13 @@ class GammaGamma(MixtureModel[SpendFit]):
         values = (
             {"p_first": values.get("p"), "first_ratio": 1.0} if self.first_purchase and "p" in values else {}
         ) | values
+        if self.calendar:
+            raise ValueError(ONLY_FROM_A_FIT)
         refund_share = values.pop("refund_share", 0.0)
         if not 0 <= refund_share <= 1:
             raise ValueError(f"refund_share must be between 0 and 1, not {refund_share!r}.")
         facts, variables = super()._given(values)
-        return facts | {"refund_share": float(refund_share), "paid_share": 1.0}, variables
+        return facts | {"refund_share": float(refund_share), "paid_share": 1.0, "months": 0}, variables
 
 
 def _shares(rows: Rows) -> Facts:

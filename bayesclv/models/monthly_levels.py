@@ -1,8 +1,8 @@
-"""What all customers share each month: an AR(1) with inferred scale and persistence, plus a yearly season.
+"""What all customers share each month, on the log scale: a drift that lasts, a swing that fades, and a yearly season.
 
-Data fix only the sum of the two, so that is what is sampled: as cosine waves, on which an AR(1) is nearly independent,
-each in units of its own posterior width. The season is sampled as its departure from what that sum implies. Both are
-changes of variable with their Jacobians, and leave the model exact.
+The drift is a random walk and the swing an AR(1), reflected at the ends of the log. On cosine waves both are then
+independent normals. Data fix only the sum of the three, so its waves are what is sampled, each in units of its own
+posterior width, and the season as its departure from what that sum implies.
 """
 
 from dataclasses import dataclass
@@ -24,111 +24,110 @@ _HARMONICS /= np.linalg.norm(_HARMONICS, axis=1, keepdims=True)
 _MONTHS_OF_YEAR = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]
 
 
-def declare_levels(graph: Graph, months: np.ndarray, information: float, sd_prior: Prior, *, season: bool) -> Any:
+def cosine_waves(months: int) -> np.ndarray:
+    """Orthonormal waves over (wave, month). The months' average is left out, as other parameters carry it."""
+    return dct(np.eye(months), axis=0, norm="ortho")[1:]
+
+
+def declare_wave_variances(graph: Graph, months: int, typical_drift: float, typical_swing: float) -> Any:
+    """The variance that drift and swing give each of the `cosine_waves`."""
+    drift = graph.parameter("drift_sd", Prior("LogNormal", mu=np.log(typical_drift), sigma=0.5))
+    swing = graph.parameter("swing_sd", Prior("LogNormal", mu=np.log(typical_swing), sigma=0.7))
+    persistence = graph.parameter("swing_persistence", Prior("Beta", alpha=2, beta=3))
+    cosines = graph.data("wave_cosines", np.cos(np.pi * np.arange(1, months) / months))
+    fading = (1 - persistence**2) / (1 + persistence**2 - 2 * persistence * cosines)
+    return drift**2 / (2 - 2 * cosines) + swing**2 * fading
+
+
+def declare_levels(graph: Graph, months: np.ndarray, information: float, *, season: bool) -> Any:
     """The log multiplier of each of some consecutive `months`, averaging 0 over them.
 
     `information` is roughly the precision that data lend one month. A season needs a month to have come round twice.
     """
-    season = season and len(months) > 12
+    season, waves = season and len(months) > 12, cosine_waves(len(months))
     graph.model.add_coord("month", np.datetime_as_string(months.astype("datetime64[M]")).tolist())
-    graph.model.add_coord("wave", range(len(months) + season * len(_HARMONICS)))
-    sd = graph.parameter("calendar_sd", sd_prior)
-    persistence = graph.parameter("calendar_persistence", Prior("Beta", alpha=3, beta=2))
+    graph.model.add_coord("wave", range(len(waves) + season * len(_HARMONICS)))
+    variances = declare_wave_variances(graph, len(months), typical_drift=0.06, typical_swing=0.08)
+    precision, basis = graph.data("wave_information", information), graph.data("waves", waves)
+    by_month = graph.within(dims="month")
+    if not season:
+        stretch = pt.sqrt(1 + variances * precision)
+        with graph.model:
+            amplitudes = pm.Normal("calendar_waves", 0, stretch, dims="wave") * pt.sqrt(variances) / stretch
+        return by_month.report("calendar_level", dot(amplitudes, basis))
 
-    number, waves = np.arange(len(months)), dct(np.eye(len(months)), axis=0, norm="ortho")
-    cosines = graph.data("wave_cosines", np.cos(np.pi * (number + 0.5) / len(months)))
-    power = sd**2 * (1 - persistence**2) / (1 + persistence**2 - 2 * persistence * cosines)
-    seasonal = []
-    if season:
-        patterns = _HARMONICS[:, months % 12]
-        season_sd = graph.parameter("season_sd", Prior("HalfNormal", sigma=0.15))
-        power = power + season_sd**2 * graph.data("wave_season_share", ((patterns @ waves.T) ** 2).sum(axis=0))
-        lags = [
-            (patterns**2).sum(axis=1),
-            (patterns[:, 1:] * patterns[:, :-1]).sum(axis=1),
-            (patterns[:, 1:-1] ** 2).sum(axis=1),
-        ]
-        precision = (
-            graph.data("lag0", lags[0])
-            - 2 * persistence * graph.data("lag1", lags[1])
-            + persistence**2 * graph.data("lag2", lags[2])
-        ) / (sd**2 * (1 - persistence**2))
-        seasonal = [season_sd, 1 / pt.sqrt(precision + 1 / season_sd**2), graph.data("patterns", patterns)]
-    # The first wave is the months' average, which the likelihood never sees.
-    widths = 1 / pt.sqrt(1 / power + graph.data("wave_information", information * (number > 0)))
-
-    given = [sd, persistence, widths, graph.data("waves", waves), *seasonal]
+    patterns = _HARMONICS[:, months % 12] @ waves.T
+    season_sd = graph.parameter("season_sd", Prior("HalfNormal", sigma=0.15))
+    widths = 1 / pt.sqrt(1 / (variances + season_sd**2 * graph.data("season_share", (patterns**2).sum(0))) + precision)
+    season_widths = 1 / pt.sqrt(dot(1 / variances, graph.data("squared_patterns", patterns.T**2)) + 1 / season_sd**2)
+    given = variances, widths, season_sd, season_widths, graph.data("patterns", patterns)
     with graph.model:
         coordinates = pm.CustomDist(
             "calendar_waves",
             *given,
-            dist=lambda *arguments: _Coordinates(*arguments[:-1]).draw(),
-            logp=lambda value, *arguments: _Coordinates(*arguments).log_density(value),
-            signature=f"(),(),(m),(m,m){',(),(h),(h,m)' * season}->(w)",
+            dist=lambda *arguments: _SeasonalWaves(*arguments[:-1]).draw(),
+            logp=lambda value, *arguments: _SeasonalWaves(*arguments).log_density(value),
+            signature="(k),(k),(),(h),(h,k)->(w)",
             dims="wave",
         )
-    total, level, amplitudes = _Coordinates(*given).decode(coordinates)
-    average = graph.report("calendar_long_run", -total.sum() * graph.data("month_share", 1 / len(months)))
-    graph.within(dims="month").report("calendar_level", level + average)
-    if season:
-        graph.model.add_coord("month_of_year", _MONTHS_OF_YEAR)
-        graph.within(dims="month_of_year").report("season", dot(amplitudes, graph.data("harmonics", _HARMONICS)))
-    return total + average
+    amplitudes, seasonal = _SeasonalWaves(*given).decode(coordinates)
+    total, effects = dot(amplitudes, basis), dot(seasonal, graph.data("harmonics", _HARMONICS))
+    graph.model.add_coord("month_of_year", _MONTHS_OF_YEAR)
+    graph.within(dims="month_of_year").report("season", effects)
+    by_month.report("calendar_level", total - effects[graph.data("month_of_year_index", months % 12)])
+    return total
 
 
 @dataclass(frozen=True)
-class _Coordinates:
-    sd: Any
-    persistence: Any
-    widths: Any
-    waves: Any
-    season_sd: Any = None
-    season_widths: Any = None
-    patterns: Any = None
+class _SeasonalWaves:
+    """The change of variable from the sampler's coordinates to the waves of the sum and the season's patterns."""
 
-    def decode(self, value: Any) -> tuple[Any, Any, Any]:
-        """Each month's sum of level and season, its level alone, and the amplitude of each seasonal pattern."""
-        if self.patterns is None:
-            total = dot(value * self.widths, self.waves)
-            return total, total, None
-        total = dot(value[: -len(_HARMONICS)] * self.widths, self.waves)
-        amplitudes = self._implied_season(total) + self.season_widths * value[-len(_HARMONICS) :]
-        return total, total - dot(amplitudes, self.patterns), amplitudes
+    variances: Any
+    widths: Any
+    season_sd: Any
+    season_widths: Any
+    patterns: Any
+
+    def decode(self, value: Any) -> tuple[Any, Any]:
+        amplitudes = value[: -len(_HARMONICS)] * self.widths
+        return amplitudes, self._implied_season(amplitudes) + self.season_widths * value[-len(_HARMONICS) :]
 
     def log_density(self, value: Any) -> Any:
-        (_, level, amplitudes), fresh = self.decode(value), 1 - self.persistence**2
-        squares = level[0] ** 2 + ((level[1:] - self.persistence * level[:-1]) ** 2).sum() / fresh
-        scales = pt.log(self.widths / (self.sd * pt.sqrt(2 * np.pi * fresh))).sum() + pt.log(fresh) / 2
-        density = scales - squares / (2 * self.sd**2)
-        if amplitudes is None:
-            return density
-        return density + (pm.logp(pm.Normal.dist(0, self.season_sd), amplitudes) + pt.log(self.season_widths)).sum()
+        amplitudes, seasonal = self.decode(value)
+        rest = pm.logp(pm.Normal.dist(dot(seasonal, self.patterns), pt.sqrt(self.variances)), amplitudes)
+        season = pm.logp(pm.Normal.dist(0, self.season_sd), seasonal)
+        return (rest + pt.log(self.widths)).sum() + (season + pt.log(self.season_widths)).sum()
 
     def draw(self) -> Any:
-        month = pt.arange(self.widths.shape[0])
-        shocks = pm.Normal.dist(0, self.sd * pt.switch(month > 0, pt.sqrt(1 - self.persistence**2), 1))
-        total = (pt.tril(self.persistence ** abs(month[:, None] - month)) * shocks).sum(axis=1)
-        if self.patterns is None:
-            return dot(total, self.waves, transposed=True) / self.widths
-        amplitudes = pm.Normal.dist(0, self.season_sd, size=len(_HARMONICS))
-        total = total + dot(amplitudes, self.patterns)
-        departures = (amplitudes - self._implied_season(total)) / self.season_widths
-        return pt.concatenate([dot(total, self.waves, transposed=True) / self.widths, departures])
+        seasonal = pm.Normal.dist(0, self.season_sd, size=len(_HARMONICS))
+        amplitudes = pm.Normal.dist(dot(seasonal, self.patterns), pt.sqrt(self.variances))
+        departures = (seasonal - self._implied_season(amplitudes)) / self.season_widths
+        return pt.concatenate([amplitudes / self.widths, departures])
 
-    def _implied_season(self, total: Any) -> Any:
-        """Nearly the amplitudes' mean given the sum: their variance times the patterns' match with its innovations."""
-        shocks = total[1:] - self.persistence * total[:-1]
-        match = dot(shocks, self.patterns[:, 1:], transposed=True) - self.persistence * dot(
-            shocks, self.patterns[:, :-1], transposed=True
-        )
-        return self.season_widths**2 * match / (self.sd**2 * (1 - self.persistence**2))
+    def _implied_season(self, amplitudes: Any) -> Any:
+        return self.season_widths**2 * dot(amplitudes / self.variances, self.patterns, transposed=True)
 
 
-def continued_levels(posterior: Draws, months_ahead: int, seed: int, subject: str) -> np.ndarray:
-    """The fitted levels and then one simulated path per draw, over (draw, month). A longer path starts as a shorter one."""
-    names = ("level", "long_run", "sd", "persistence")
-    fitted, long_run, sd, persistence = (posterior.values[f"calendar_{name}"] for name in names)
-    path = [fitted[:, -1:]]
-    for shock in stream(seed, subject, "calendar").normal(size=(months_ahead, posterior.size, 1)):
-        path.append(long_run + persistence * (path[-1] - long_run) + sd * np.sqrt(1 - persistence**2) * shock)
-    return np.hstack([fitted, *path[1:]])
+def future_levels(posterior: Draws, past: np.ndarray, months: int, seed: int, subject: str) -> np.ndarray:
+    """One path per draw of the `months` after `past`, over (draw, month). A longer path starts as a shorter one.
+
+    A Kalman filter tells how much of the last level is swing, and so will fade. Each step of the drift has a mean of 1
+    once exponentiated, so that forecasts do not grow with their own uncertainty.
+    """
+    drift, swing, persistence = (posterior.values[name][:, 0] for name in ("drift_sd", "swing_sd", "swing_persistence"))
+    fresh = swing**2 * (1 - persistence**2)
+    mean, variance = np.zeros(posterior.size), swing**2
+    for change in np.diff(past).T:
+        covariance = persistence * (persistence - 1) * variance + fresh
+        gain = covariance / ((persistence - 1) ** 2 * variance + fresh + drift**2)
+        mean = persistence * mean + gain * (change - (persistence - 1) * mean)
+        variance = persistence**2 * variance + fresh - gain * covariance
+
+    rng = stream(seed, subject, "calendar")
+    fading = mean + np.sqrt(variance) * rng.normal(size=posterior.size)
+    lasting, path = past[:, -1] - fading, np.empty((posterior.size, months))
+    for month in range(months):
+        lasting = lasting + drift * rng.normal(size=posterior.size) - drift**2 / 2
+        fading = persistence * fading + np.sqrt(fresh) * rng.normal(size=posterior.size)
+        path[:, month] = lasting + fading
+    return path

@@ -14,6 +14,7 @@ from bayesclv.forecast.chance import Chance
 from bayesclv.forecast.periods import TimedAnswers, TimedForecast
 from bayesclv.models.purchase_fit import PurchaseFit, new_customer
 from bayesclv.models.spend_fit import SpendFit
+from bayesclv.models.spend_movement import spend_movement
 
 
 def value(
@@ -84,6 +85,7 @@ def _value(
     purchase_scorers, spend_scorers = fit.scorers(rows, ahead, seed), spend.scorers(rows, seed)
     kept = margin * (1 - spend.refund_share)
     repeat_kept = kept * spend.paid_share
+    movement = spend_movement(spend.draws, spend.facts["months"], ahead, rows.unit, seed)
 
     def answers(columns: Columns) -> TimedAnswers:
         buying, spending = purchase_scorers(columns), spend_scorers(columns)
@@ -107,7 +109,7 @@ def _value(
             if first is not None:
                 by_row += kept * first
                 by_period[:, :1] += kept * first
-            return by_row, by_period
+            return by_row * (level := movement(draws)), by_period * level
 
         return TimedAnswers(
             expected,

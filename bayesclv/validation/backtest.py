@@ -1,14 +1,15 @@
 """Refitting at several cut-offs, to see how each forecast would have done."""
 
 import numbers
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack
 
 import narwhals as nw
 import pandas as pd
 
-from bayesclv.data.dates import DateLike, day_number, iso, with_date
+from bayesclv.data.dates import DateLike, day_number, iso
+from bayesclv.data.engines import open_frame
 from bayesclv.data.orders import LogColumns, Orders, orders_of
 from bayesclv.data.summary import summarize
 from bayesclv.data.units import Horizon, conversion, horizon_in, unit_name
@@ -17,14 +18,18 @@ from bayesclv.models.beta_geo_beta_binomial import BetaGeoBetaBinomial
 from bayesclv.models.gamma_gamma import GammaGamma
 from bayesclv.models.model import Model, chosen_seed
 from bayesclv.models.purchase_model import PurchaseModel
+from bayesclv.models.retention_model import RetentionModel
+from bayesclv.models.shifted_beta_geometric import ShiftedBetaGeometric
 from bayesclv.notices import notice, recorded
 from bayesclv.progress import Progress
-from bayesclv.validation.purchases import HOLDOUT_COLUMNS, HeldOut
+from bayesclv.validation.purchases import HeldOut
+from bayesclv.validation.renewals import cohort_ages, renewal_targets, split_renewals
 from bayesclv.validation.results import Holdout, Target
 from bayesclv.validation.scores import require_probability
 
 type Models = Model[Any] | Mapping[str, Model[Any]]
 type Ends = int | DateLike | Iterable[DateLike]
+type Forecasts = Iterator[tuple[dict[str, Any], Target]]  # each target, after the columns that say whose it is
 
 
 def backtest(
@@ -45,46 +50,45 @@ def backtest(
     """Refit at each cut-off, on nothing after it, and score the forecast for the customers known by then.
 
     Args:
-        log: An order log, with the columns of any covariates and cohorts.
-        ends: The last day before each forecast, or a number of cut-offs, a horizon apart, back from the log's last day.
-        horizon: The length of each forecast, rounded to whole days: text such as "90 days", or a number of `unit`s.
-        model: A purchase model, or a mapping from names to several. By default the one that `analyze` uses.
+        log: An order log, with the columns of any covariates and cohorts. Or a renewals table, as for `split_renewals`.
+        ends: A number of cut-offs, a horizon apart and back from the last day, or a list of the last day before each
+            forecast. For renewals the list counts the oldest cohort's renewals.
+        horizon: The length of each forecast: text such as "90 days", or a number of `unit`s, rounded to whole days.
+            For renewals it is whole periods.
+        model: A model, or a mapping from names to several. By default the one that `analyze` uses, or for renewals
+            `ShiftedBetaGeometric`.
         spend: The same for `GammaGamma`, where the log has amounts. False scores purchases alone.
-        unit: The unit of the fits.
+        unit: The unit of the purchase models.
         prob: The probability of the intervals.
-        method: As for `fit`, like `chains` and `draws`.
+        method: How to fit, as for `fit`.
         chains: The number of chains.
         draws: The draws kept in each chain.
         seed: Fixes every fit and forecast.
         **columns: How to read the log, as in `summarize`.
 
     Returns:
-        A row per cut-off, model and target: `end`, `model`, `spend`, `target`, then the columns of `Holdout.scores`.
+        A row per cut-off, model and target: `end`, `model`, for a log `spend`, then `target` ("purchases" and
+        "revenue", or "active" and "renewals") and the columns of `Holdout.scores`.
     """
     require_probability(prob)
     fitting = _Fitting({"method": method, "chains": chains, "draws": draws, "seed": chosen_seed(seed)})
-    models = _named(defaults.PURCHASE_MODEL if model is None else model, "model", PurchaseModel)
-    if any(isinstance(one, BetaGeoBetaBinomial) for one in models.values()):
-        raise ValueError("A backtest runs in days. Check a BetaGeoBetaBinomial with `holdout` on its opportunities.")
-    spends = _named(defaults.SPEND_MODEL if spend is True else spend, "spend", GammaGamma) if spend else {}
-    keep = dict.fromkeys(name for one in (*models.values(), *spends.values()) for name in one.table_columns)
-    orders = orders_of(log, keep=keep, **columns)
-    if "amount" not in orders.measures:
-        if spends and spend is not True:
-            raise ValueError("The log has no amounts for spend= to fit. Name their column with amount=.")
-        spends = {}
-    days = horizon_in(unit := unit_name(unit), horizon) * conversion(unit, "day")
-    if not 0.5 < days <= orders.last_day - orders.first_day:
-        raise ValueError(f"horizon={horizon!r} must be at least a day, and shorter than the log.")
-    cut_offs = _cut_offs(ends, round(days), orders, columns.get("date_format"))
-
-    scores, progress = [], Progress("Backtesting")
-    for done, end in enumerate(cut_offs, 1):
-        for names, target in _targets(orders, end, round(days), unit, models, spends, fitting):
-            table = Holdout.of([target], prob, "").scores.reset_index()
-            scores.append(pd.concat([pd.DataFrame([names]), table], axis=1))
-        progress.report(done / len(cut_offs))
-    return pd.concat(scores, ignore_index=True)
+    if {"renewals", "churned"} <= set(open_frame(log, "log").collect_schema().names()):
+        models = _named(ShiftedBetaGeometric() if model is None else model, "model", RetentionModel)
+        forecasts = _of_renewals(log, ends, horizon, models, fitting)
+    else:
+        models = _named(defaults.PURCHASE_MODEL if model is None else model, "model", PurchaseModel)
+        if any(isinstance(one, BetaGeoBetaBinomial) for one in models.values()):
+            raise ValueError("A backtest runs in days. Check a BetaGeoBetaBinomial with `holdout`, in opportunities.")
+        spends = _named(defaults.SPEND_MODEL if spend is True else spend, "spend", GammaGamma) if spend else {}
+        keep = dict.fromkeys(name for one in (*models.values(), *spends.values()) for name in one.table_columns)
+        orders = orders_of(log, keep=keep, **columns)
+        if "amount" not in orders.measures:
+            if spends and spend is not True:
+                raise ValueError("The log has no amounts for spend= to fit. Name their column with amount=.")
+            spends = {}
+        forecasts = _of_log(orders, ends, horizon, unit_name(unit), models, spends, fitting)
+    scores = [(names, Holdout.of([target], prob, "").scores.reset_index()) for names, target in forecasts]
+    return pd.concat([pd.DataFrame([names]).join(table) for names, table in scores], ignore_index=True)
 
 
 @dataclass(frozen=True)
@@ -92,10 +96,12 @@ class _Fitting:
     options: Mapping[str, Any]
 
     def fit(self, name: str, model: Model[Any], table: Any, cut_off: str, log: Any = None) -> Any:
-        """A fit whose notices and refusals say which of the many it is."""
+        """A fit that cannot see the holdout, and whose notices and refusals say which of the many it is."""
+        frame = nw.from_native(table)
+        past = frame.drop(column for column in frame.collect_schema() if column.startswith("holdout_")).to_native()
         try:
             with recorded(silent=True):
-                fit = model.fit(table, log=log, **self.options)
+                fit = model.fit(past, log=log, **self.options)
         except ValueError as error:
             raise ValueError(f"{name}, fitted to {cut_off}: {error}") from None
         for message in fit.notices:
@@ -103,52 +109,81 @@ class _Fitting:
         return fit
 
 
-def _targets(
+def _of_log(
     orders: Orders,
-    end: int,
-    days: int,
+    ends: Ends,
+    horizon: Horizon,
     unit: str,
     models: Mapping[str, Any],
     spends: Mapping[str, Any],
     fitting: _Fitting,
-) -> Iterator[tuple[dict[str, Any], Target]]:
-    with recorded(silent=True):  # later customers are left out by design
-        table = summarize(
-            _log_through(orders, end + days), unit=unit, end=iso(end), holdout_end=iso(end + days), keep=orders.kept
-        )
-    past, past_log = nw.from_native(table).drop(*HOLDOUT_COLUMNS, strict=False).to_native(), _log_through(orders, end)
-    spend_fits = {name: fitting.fit(name, spend, past, iso(end)) for name, spend in spends.items()}
-    further = [column for fit in spend_fits.values() for column in fit.table_columns]
-    for name, model in models.items():
-        held = HeldOut.read(fitting.fit(name, model, past, iso(end), past_log), table, further)
-        names = {"end": pd.Timestamp(iso(end)), "model": name}
-        yield names | {"spend": ""}, held.targets(None, None)[0]
-        for spend_name, spend_fit in spend_fits.items():
-            yield names | {"spend": spend_name}, held.targets(spend_fit, None)[1]
+) -> Forecasts:
+    length = horizon_in(unit, horizon) * conversion(unit, "day")
+    if not 0.5 < length <= orders.last_day - orders.first_day:
+        raise ValueError(f"horizon={horizon!r} must be at least a day, and shorter than the log.")
+    days = round(length)
+    for end in _with_progress(_cut_offs(ends, days, orders)):
+        with recorded(silent=True):  # later customers are left out by design
+            table = summarize(
+                orders.as_log(end + days), unit=unit, end=iso(end), holdout_end=iso(end + days), keep=orders.kept
+            )
+        past = orders.as_log(end)
+        spend_fits = {name: fitting.fit(name, spend, table, iso(end), past) for name, spend in spends.items()}
+        further = [column for fit in spend_fits.values() for column in fit.table_columns]
+        for name, model in models.items():
+            held = HeldOut.read(fitting.fit(name, model, table, iso(end), past), table, further)
+            names = {"end": pd.Timestamp(iso(end)), "model": name}
+            yield names | {"spend": ""}, held.targets(None, None)[0]
+            for spend_name, spend_fit in spend_fits.items():
+                yield names | {"spend": spend_name}, held.targets(spend_fit, None)[1]
 
 
-def _log_through(orders: Orders, day: int) -> Any:
-    rows = with_date(orders.rows.filter(nw.col("day") <= day), "day", "date", orders.first_day, day)
-    return rows.drop("day").to_native()
+def _of_renewals(table: Any, ends: Any, horizon: Horizon, models: Mapping[str, Any], fitting: _Fitting) -> Forecasts:
+    rows, ages = cohort_ages(table)
+    length, oldest = horizon_in(rows.unit, horizon), int(ages.max())
+    if not 1 <= length < oldest or abs(length - round(length)) > 1e-6:
+        raise ValueError(f"horizon={horizon!r} must be whole periods, and fewer than the {oldest} that were observed.")
+    periods = round(length)
+    if isinstance(ends, numbers.Integral):
+        ends = _spaced(int(ends), periods, 0, oldest, f"The table covers {oldest} periods.")
+    if isinstance(ends, str) or not isinstance(ends, Iterable) or not (ends := list(ends)):
+        raise ValueError("For renewals, ends is a number of cut-offs, or a list of the oldest cohort's ages at them.")
+    for end, split in _with_progress([(end, split_renewals(table, end=end, horizon=periods)) for end in ends]):
+        for name, model in models.items():
+            targets, _ = renewal_targets(fitting.fit(name, model, split, f"period {end}"), split, None)
+            yield from (({"end": end, "model": name}, target) for target in targets)
+
+
+def _with_progress[Item](items: Sequence[Item]) -> Iterator[Item]:
+    progress = Progress("Backtesting")
+    for done, item in enumerate(items, 1):
+        yield item
+        progress.report(done / len(items))
 
 
 def _named(given: Any, option: str, kind: Any) -> dict[str, Any]:
     models = dict(given) if isinstance(given, Mapping) else {repr(given): given}
     if not models or not all(isinstance(model, kind) for model in models.values()):
-        example = "clv.GammaGamma()" if option == "spend" else "clv.ParetoNBD()"
-        raise ValueError(f"{option} must be an unfitted model such as {example}, or a mapping from names to them.")
+        example = {GammaGamma: "GammaGamma", PurchaseModel: "ParetoNBD", RetentionModel: "ShiftedBetaGeometric"}[kind]
+        raise ValueError(
+            f"For this table, {option} must be an unfitted model such as {example}(), or a mapping from names to them."
+        )
     return models
 
 
-def _cut_offs(ends: Ends, days: int, orders: Orders, date_format: str | None) -> list[int]:
+def _spaced(number: int, step: int, first: int, last: int, span: str) -> list[int]:
+    most = (last - first - 1) // step
+    if not 1 <= number <= most:
+        raise ValueError(f"ends={number} asks for that many cut-offs a horizon apart, and {most} would fit. {span}")
+    return [last - back * step for back in range(number, 0, -1)]
+
+
+def _cut_offs(ends: Ends, days: int, orders: Orders) -> list[int]:
     span = f"The log runs from {iso(orders.first_day)} to {iso(orders.last_day)}."
     if isinstance(ends, numbers.Integral):
-        most = (orders.last_day - orders.first_day - 1) // days
-        if not 1 <= int(ends) <= most:
-            raise ValueError(f"ends={ends} asks for that many cut-offs {days} days apart, and {most} fit. {span}")
-        return [orders.last_day - back * days for back in range(int(ends), 0, -1)]
-    listed = ends if isinstance(ends, Iterable) and not isinstance(ends, str) else [ends]
-    cut_offs = sorted({day_number(end, "ends", date_format) for end in listed})
+        return _spaced(int(ends), days, orders.first_day, orders.last_day, span)
+    listed: Any = ends if isinstance(ends, Iterable) and not isinstance(ends, str) else [ends]
+    cut_offs = sorted({day_number(end, "ends") for end in listed})
     if not cut_offs:
         raise ValueError("ends is empty. Give the last day before each forecast.")
     if cut_offs[0] <= orders.first_day:

@@ -1,0 +1,174 @@
+"""From an order log to forecasts, in one call."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from html import escape
+from typing import Any, Unpack
+
+import narwhals as nw
+import pandas as pd
+
+from bayesclv.data.dates import DateLike, iso
+from bayesclv.data.engines import aggregate, open_frame
+from bayesclv.data.log import window_of
+from bayesclv.data.orders import LogColumns, orders_of
+from bayesclv.data.summary import summarize
+from bayesclv.data.units import Horizon
+from bayesclv.distributions.purchases import Dropout
+from bayesclv.forecast.forecast import Forecast
+from bayesclv.forecast.periods import TimedForecast
+from bayesclv.inference.posterior import POINT_METHODS
+from bayesclv.models import defaults
+from bayesclv.models.gamma_gamma import GammaGamma
+from bayesclv.models.model import chosen_seed
+from bayesclv.models.purchase_fit import PurchaseFit
+from bayesclv.models.purchase_model import PurchaseModel
+from bayesclv.models.spend_fit import SpendFit
+from bayesclv.models.value import new_customer_value, value
+from bayesclv.notices import notice, recorded, tell
+from bayesclv.validation.holdout import holdout
+from bayesclv.validation.results import Holdout
+
+
+@dataclass(frozen=True, repr=False)
+class Study:
+    """A log's customers and the models fitted to them. Its questions are about those customers.
+
+    Attributes:
+        customers: The customer table, in the log's own library.
+        fit: The purchase model's fit.
+        spend: The spend model's fit, or None if the log has no amounts to fit.
+        log: The log's rows that were used, under the standard column names.
+        end: The last day of observation.
+        size: The number of customers.
+        notices: What was said about the data and the fits.
+    """
+
+    customers: Any
+    fit: PurchaseFit
+    spend: SpendFit | None
+    log: Any
+    end: pd.Timestamp
+    size: int
+    notices: list[str]
+
+    def p_alive(self, *, seed: int | None = None) -> Forecast:
+        """The probability that each customer is still one."""
+        return self.fit.p_alive(self.customers, seed=seed)
+
+    def purchases(self, horizon: Horizon, discount: float = 0, *, seed: int | None = None) -> TimedForecast:
+        """Each customer's purchases over a horizon such as "39 weeks", discounted at a yearly rate."""
+        return self.fit.purchases(self.customers, horizon, discount, seed=seed)
+
+    def value(
+        self, horizon: Horizon = math.inf, discount: float = 0, margin: float = 1, *, seed: int | None = None
+    ) -> TimedForecast:
+        """What each customer will bring in over a horizon, net of refunds, as for `bayesclv.value`."""
+        return value(self.fit, self._spend_fit(), self.customers, horizon, discount, margin, seed=seed)
+
+    def new_customer_value(
+        self,
+        horizon: Horizon = math.inf,
+        discount: float = 0,
+        margin: float = 1,
+        *,
+        seed: int | None = None,
+        **covariates: Any,
+    ) -> TimedForecast:
+        """The value of a customer not yet acquired, as for `bayesclv.new_customer_value`."""
+        return new_customer_value(self.fit, self._spend_fit(), horizon, discount, margin, seed=seed, **covariates)
+
+    def holdout(self, *, prob: float = 0.9, seed: int | None = None) -> Holdout:
+        """The forecast against what happened, for a study made with `holdout_end=`."""
+        return holdout(self.fit, self.customers, spend=self.spend, log=self.log, prob=prob, seed=seed)
+
+    def _spend_fit(self) -> SpendFit:
+        if self.spend is None:
+            raise ValueError("Value needs amounts, and this study fitted none. Name the log's column with amount=.")
+        return self.spend
+
+    def _lines(self) -> list[str]:
+        fits = {"Purchases": self.fit, "Spend": self.spend}
+        described = [f"{name}: {fit.model!r}. {fit.diagnostics or ''}".strip() for name, fit in fits.items() if fit]
+        return [f"Study of {self.size:,} customers, observed to {self.end:%Y-%m-%d}", *described, *self.notices]
+
+    def __repr__(self) -> str:
+        return "\n".join(self._lines())
+
+    def _repr_html_(self) -> str:
+        return f"<p>{'<br>'.join(map(escape, self._lines()))}</p>"
+
+
+def analyze(
+    log: Any,
+    *,
+    end: DateLike | None = None,
+    holdout_end: DateLike | None = None,
+    unit: str = "week",
+    model: PurchaseModel | None = None,
+    spend: GammaGamma | bool = True,
+    keep: str | Iterable[str] = (),
+    method: str = "nuts",
+    chains: int = 4,
+    draws: int = 1000,
+    seed: int | None = None,
+    **columns: Unpack[LogColumns],
+) -> Study:
+    """Summarise an order log, and fit its purchases and, if it has amounts, its spend.
+
+    Args:
+        log: A table of orders, from any supported library.
+        end: The last day of observation. By default the log's last.
+        holdout_end: The last day of a later period to check the forecast on, with `Study.holdout`.
+        unit: The unit of the table and the parameters. It changes no forecast.
+        model: The purchase model. By default `ModifiedBetaGeoNBD(calendar=True)`.
+        spend: The spend model, by default `GammaGamma(calendar=True)`, or False for none.
+        keep: Further columns to carry into the customer table, such as one to total by.
+        method: How to fit, as for `fit`. A point fit leaves the calendar effects out of the default models.
+        chains: The number of chains.
+        draws: The draws kept in each chain.
+        seed: Fixes the fits and their forecasts.
+        **columns: How to read the log, as in `summarize`.
+    """
+    with recorded() as notices:
+        model, spend_model = _models(model, spend, method)
+        kept = [keep] if isinstance(keep, str) else list(keep)
+        kept += [*model.table_columns, *(spend_model.table_columns if spend_model else ())]
+        orders = orders_of(log, keep=dict.fromkeys(kept), **columns)
+        window = window_of(orders, end, holdout_end, columns.get("date_format"))
+        log = orders.as_log()
+        last = iso(window.holdout_end) if window.has_holdout else None
+        customers = summarize(log, unit=unit, end=iso(window.end), holdout_end=last, keep=orders.kept)
+
+        has_amounts = "amount" in orders.measures
+        if spend_model and spend is not True and not has_amounts:
+            raise ValueError("The log has no amounts for spend= to fit. Name their column with amount=.")
+        paid = {"paid": nw.col("paid_repeats").sum()} if has_amounts else {}
+        totals = aggregate(open_frame(customers, "customer table"), size=nw.len(), **paid)
+        if spend_model and has_amounts and not totals["paid"]:
+            notice("No customer has paid for a repeat purchase yet, so spend was not fitted and there is no value.")
+
+        options: dict[str, Any] = {
+            "method": method,
+            "chains": chains,
+            "draws": draws,
+            "seed": chosen_seed(seed),
+            "log": log,
+        }
+        fit = model.fit(customers, **options)
+        spend_fit = spend_model.fit(customers, **options) if spend_model and totals.get("paid") else None
+    return Study(customers, fit, spend_fit, log, pd.Timestamp(iso(window.end)), int(totals["size"]), notices)
+
+
+def _models(model: Any, spend: Any, method: str) -> tuple[PurchaseModel, GammaGamma | None]:
+    if not isinstance(model, PurchaseModel | None) or not isinstance(spend, GammaGamma | bool | None):
+        raise ValueError("model and spend are unfitted models, as in model=ParetoNBD(), spend=GammaGamma().")
+    if model is not None and model.process.dropout is Dropout.AFTER_AN_OPPORTUNITY:
+        raise ValueError("analyze counts time in days. Fit a BetaGeoBetaBinomial to `summarize_opportunities`.")
+    purchases, spending = defaults.PURCHASE_MODEL, defaults.SPEND_MODEL
+    if method in POINT_METHODS:
+        if model is None:
+            tell("A point fit has no calendar effects, so intervals for totals will be too narrow.")
+        purchases, spending = replace(purchases, calendar=False), replace(spending, calendar=False)
+    return model or purchases, spending if spend is True else spend or None
