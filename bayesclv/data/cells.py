@@ -4,6 +4,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from ..notices import tell
 from .engines import Frame, to_pandas
 from .numerals import with_numbers
 
@@ -27,6 +28,10 @@ def cell_numbers(cells: pd.DataFrame, decimal: str | None = None) -> tuple[np.nd
     filled, percent = flat.notna().to_numpy(copy=True), np.zeros(len(flat), dtype=bool)
     if is_text.any():
         text = flat[is_text].astype(str).str.strip().reset_index(drop=True)
+        grouped = text.str.fullmatch(r"[1-9]\d{0,2}(,\d{3})+")
+        if decimal is None and grouped.any() and (grouped | text.str.fullmatch(r"\d*")).all():
+            tell(f"The table holds counts, so the comma in {text[grouped].iloc[0]!r} is read as a thousands separator.")
+            decimal = "."
         frame = nw.from_native(text.str.removesuffix("%").to_frame("text"))
         values[is_text] = with_numbers(frame, {"value": "text"}, "the table", decimal)["value"].to_numpy()
         filled[is_text], percent[is_text] = ~text.isin(["", "-", "–", "—"]), text.str.endswith("%")

@@ -75,7 +75,7 @@ def aggregate(frame: Frame, **aggregates: nw.Expr) -> dict[str, Any]:
 
 
 def count_of(condition: nw.Expr) -> nw.Expr:
-    return condition.cast(nw.Int64).sum().cast(nw.Int64)
+    return condition.cast(nw.Int64).sum().cast(nw.Int64)  # DuckDB's sum is a 128-bit integer
 
 
 def in_engine_of(frame: Frame, table: pd.DataFrame) -> Frame:

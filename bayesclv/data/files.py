@@ -129,7 +129,7 @@ def _workbook(file: Path, sheet: str | int | None) -> pa.Table:
             tell(f"Reading the first of the sheets {listed(names)}. Choose another with sheet=.")
         if sheet is not None and sheet not in (*names, *range(len(names))):
             raise ValueError(f"{file.name} has no sheet {sheet!r}. Its sheets are {listed(names)}.")
-        cells = book.parse(sheet or 0, header=None, dtype=object, keep_default_na=False)
+        cells = pd.read_excel(book, sheet or 0, header=None, dtype=object, keep_default_na=False)
     columns = {f"column{name}": pa.array(map(_cell_text, cells[name]), pa.string()) for name in cells}
     return pa.table(columns or {"column0": pa.array([], pa.string())})
 
@@ -153,7 +153,7 @@ def _under_header(cells: duckdb.DuckDBPyRelation, file: Path, is_header: IsHeade
     header = top[position]
     trimmed = ", ".join(f"""nullif(trim("{name}", ' \t\r\u00a0'), '') AS "{name}\"""" for name in cells.columns)
     body = cells.limit(2**62, offset=position + 1).project(trimmed)
-    frame = nw.from_native(body if lazy else body.to_arrow_table().to_pandas())
+    frame: Frame = nw.from_native(body if lazy else body.to_arrow_table().to_pandas())
     frame = frame if lazy else frame.with_row_index("_row").with_columns(nw.col("_row") + 1)
     frame = frame.filter(~nw.all_horizontal(nw.col(*cells.columns).is_null(), ignore_nulls=True))
 

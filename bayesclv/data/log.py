@@ -9,6 +9,7 @@ import pandas as pd
 from ..notices import notice, tell
 from .dates import DateLike, day_number, iso
 from .engines import Frame, aggregate, count_of, to_pandas
+from .grouping import RUN_START, sum_by_customer_day, with_customer_minimum
 from .orders import LogColumns, Orders, orders_of
 
 NEVER = 1_000_000  # the `first_day` of a customer who has only refunds
@@ -38,7 +39,7 @@ def purchase_days(log: Any, **columns: Unpack[LogColumns]) -> Frame:
         log has amounts, `is_purchase` (false where refunds cancel or exceed the day's purchases) and `first_day`
         (the customer's first purchase, or `NEVER`).
     """
-    return merged_days(orders_of(log, **columns))
+    return merged_days(orders_of(log, **columns)).drop(RUN_START, strict=False)
 
 
 def daily_totals(
@@ -93,21 +94,18 @@ def window_of(orders: Orders, end: DateLike | None, holdout_end: DateLike | None
 
 def merged_days(orders: Orders) -> Frame:
     """One row per customer and day; see `purchase_days`."""
-    rows, day = orders.rows, nw.col("day")
-    if not orders.measures:
-        days = rows.select("customer_id", "day").unique()
-    else:
-        measure = nw.col(name := orders.measures[0])
-        summed = {name: measure, "_gross": measure.abs()} if orders.has_refunds else {name: measure}
-        days = rows.select("customer_id", "day", **summed).group_by("customer_id", "day").agg(nw.col(*summed).sum())
+    sums = list(orders.measures)
     if not orders.has_refunds:
-        return days.with_columns(is_purchase=nw.lit(True), first_day=day.min().over("customer_id"))
+        days = sum_by_customer_day(orders.rows, sums).with_columns(is_purchase=nw.lit(True))
+        return with_customer_minimum(days, "day", "first_day")
 
+    measure = nw.col(name := sums[0])
+    days = sum_by_customer_day(orders.rows.with_columns(_gross=measure.abs()), [name, "_gross"])
     # In floating point 0.1 + 0.2 - 0.3 is above zero, yet that day is no purchase.
     net = measure * (measure.abs() > orders.precision * nw.col("_gross")).cast(nw.Float64)
     days = days.with_columns(net.alias(name)).with_columns(is_purchase=(measure > 0) | (nw.col("_gross") == 0))
-    days = days.with_columns(first_day=nw.when("is_purchase").then(day).otherwise(NEVER))
-    return days.with_columns(nw.col("first_day").min().over("customer_id")).drop("_gross")
+    days = days.with_columns(first_day=nw.when("is_purchase").then("day").otherwise(NEVER)).drop("_gross")
+    return with_customer_minimum(days, "first_day", "first_day")
 
 
 def observed_days(orders: Orders, window: Window, *, expect_late: bool = False) -> Frame:
@@ -140,14 +138,15 @@ def observed_days(orders: Orders, window: Window, *, expect_late: bool = False) 
 
 def repeat_terms(orders: Orders, through: int | None = None) -> dict[str, nw.Expr]:
     """What one merged day adds to the repeat purchases and the refunds, if it is no later than `through`."""
-    counted = nw.lit(True) if through is None else nw.col("day") <= through
-    repeat = nw.col("is_purchase") & (nw.col("day") > nw.col("first_day")) & counted
+    repeat, refund = nw.col("is_purchase") & (nw.col("day") > nw.col("first_day")), ~nw.col("is_purchase")
+    if through is not None:
+        repeat, refund = (kind & (nw.col("day") <= through) for kind in (repeat, refund))
     terms = {"repeats": repeat.cast(nw.Int64)}
     if "amount" in orders.measures:
         amount = nw.col("amount")
         terms["repeat_spend"] = amount * repeat.cast(nw.Float64)
         terms["paid_repeats"] = (repeat & (amount > 0)).cast(nw.Int64)
-        terms["refunds"] = amount.abs() * (~nw.col("is_purchase") & counted).cast(nw.Float64)
+        terms["refunds"] = amount.abs() * refund.cast(nw.Float64)
     return terms
 
 

@@ -65,7 +65,7 @@ def orders_of(
     options = {"customer": customer, "date": date, "amount": amount, "quantity": quantity, "price": price}
     found = _log_columns(frame.columns, options, wanted)
     kept = kept_columns(frame.columns, keep, _RESERVED)
-    numbers = [part for part in ("amount", "quantity", "price") if part in found]
+    numbers: list[str] = [part for part in ("amount", "quantity", "price") if part in found]
     sources = {"customer_id": found["customer"], **{f"_{part}": found[part] for part in ("date", *numbers)}, **kept}
     rows = pick(frame, sources | ({"_row": "_row"} if "_row" in frame.columns else {}))
     single = nw.Float32 in [dtype for name, dtype in rows.collect_schema().items() if name[1:] in numbers]

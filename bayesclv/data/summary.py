@@ -8,6 +8,7 @@ import narwhals as nw
 from .columns import Column, kept_columns
 from .dates import DateLike, with_date
 from .engines import Frame, finished
+from .grouping import by_customer
 from .log import Window, observed_days, repeat_terms, window_of
 from .orders import Orders, orders_of
 from .units import DAYS, unit_name
@@ -90,9 +91,7 @@ def customer_table(
         sums["first_amount"] = nw.col("amount") * (nw.col("is_purchase") & (day == first_day)).cast(nw.Float64)
         if window.has_holdout:
             sums["holdout_spend"] = nw.col("amount") * (day > window.end).cast(nw.Float64)
-    terms = days.with_columns(**sums)
-    terms = terms.with_columns(recency=(day - first_day) * nw.col("repeats"))
-    table = terms.group_by("customer_id").agg(nw.col("first_day", "recency").max(), nw.col(*sums).sum())
+    table = by_customer(days, {"first_day": first_day, "recency": (day - first_day) * sums["repeats"]}, sums)
 
     counts = [name for name in ("paid_repeats", "holdout_frequency") if name in sums]
     table = table.with_columns(

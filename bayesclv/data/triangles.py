@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..notices import notice, tell
 from .cells import cell_numbers, small_table
-from .columns import simplified
+from .columns import listed, simplified, usual_matches
 from .engines import finished, in_engine_of, open_frame
 from .units import DAYS, unit_name
 
@@ -46,17 +46,18 @@ def renewals_from_table(triangle_or_curve: Any, *, size: Size = None, unit: str 
     values, unreadable, percent = cell_numbers(cells)
     for row, column in np.argwhere(unreadable)[:1]:
         raise ValueError(
-            f"Cohort {cells.index[row]} has {str(cells.iat[row, column])[:40]!r} under {cells.columns[column]!r}, which "
-            "is not a number. Leave a period that is not yet observed blank."
+            f"Cohort {cells.index[row]} has {str(cells.iat[row, column])[:40]!r} under {cells.columns[column]!r}, "
+            "which is not a number. Leave a period that is not yet observed blank."
         )
     if simplified(cells.columns[0]) in _SIZE_NAMES and values.shape[1] > 1:
-        values, size = _without_sizes(values, percent.any(), cells.columns[1], size)
+        values, size = _without_sizes(values, bool(percent.any()), cells.columns[1], size)
 
+    values = _aligned(values)
     curves = {cohort: _curve(cohort, row) for cohort, row in zip(cells.index, values, strict=True)}
     if sum(len(curve) > 1 and curve[-1] == 0 and curve[curve > 0][-1] > curve[0] / 4 for curve in curves.values()) > 1:
         notice("Several cohorts fall straight to 0. If those periods are not yet observed, leave them blank instead.")
     rows = []
-    for cohort, curve in _as_counts(curves, size, percent.any()).items():
+    for cohort, curve in _as_counts(curves, size, bool(percent.any())).items():
         rows += [(cohort, renewals, True, lost) for renewals, lost in enumerate(-np.diff(curve)) if lost]
         rows.append((cohort, len(curve) - 1, False, curve[-1]))
     result = pd.DataFrame(rows, columns=["cohort", "renewals", "churned", "count"])
@@ -84,7 +85,12 @@ def _as_table(given: Any) -> Any:
 
 def _by_cohort(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     """The cells with a row per cohort, and the header that may name the period."""
-    first, *others = table.columns
+    first = next(iter(usual_matches(table, "cohort")), table.columns[0])
+    remarks = [name for name in table if name != first and _holds_words(table[name])]
+    if remarks and len(remarks) < table.shape[1] - 1:
+        tell(f"Left out the columns {listed(remarks)}, which hold no numbers.")
+        table = table.drop(columns=remarks)
+    others = [name for name in table if name != first]
     headers = pd.to_numeric(pd.Series(others or [first]), errors="coerce")
     if headers.notna().all() and (
         not others or headers.iloc[0] > headers.iloc[-1] or headers.iloc[0] > 1 == len(others)
@@ -107,11 +113,19 @@ def _by_cohort(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     if (summary := labels.str.fullmatch(r"(?i)(grand )?totals?|sum|average|mean").fillna(False).astype(bool)).any():
         notice(f"Left out the row {labels[summary].iloc[0]!r}, which is not a cohort.")
         table, labels = table[~summary], labels[~summary]
-    if (bad := table[first].isna() | labels.duplicated()).any():
+    if table[first].isna().any():
         raise ValueError(
-            f"Column {first!r} must name each cohort once, but {labels[bad].iloc[0]!r} is blank or repeated."
+            f"Column {first!r} must name each row's cohort, but has a blank. Fill it in or remove the row."
         )
+    if (bad := labels.duplicated()).any():
+        raise ValueError(f"Column {first!r} must name each cohort once, but {labels[bad].iloc[0]!r} is repeated.")
     return table.set_index(first), others[-1]
+
+
+def _holds_words(column: pd.Series) -> bool:
+    cells = column.dropna().astype(str).str.strip()
+    has_digits = re.search(r"\d", str(column.name)) or cells.str.contains(r"\d").any()
+    return bool(cells.str.contains("[A-Za-z]").any()) and not has_digits
 
 
 def _without_sizes(values: np.ndarray, percent: bool, next_header: str, size: Size) -> tuple[np.ndarray, Size]:
@@ -126,12 +140,19 @@ def _without_sizes(values: np.ndarray, percent: bool, next_header: str, size: Si
     return rest, sizes.tolist() if size is None else size
 
 
+def _aligned(values: np.ndarray) -> np.ndarray:
+    """Move each cohort to the first column, if the columns are calendar periods: then all rows end together."""
+    if np.isnan(values[:, -1]).any():
+        return values
+    return np.array([np.roll(row, -np.isnan(row).argmin()) for row in values])
+
+
 def _curve(cohort: Any, row: np.ndarray) -> np.ndarray:
-    """A cohort's observed numbers. Leading blanks come from a table whose columns are calendar periods."""
+    """A cohort's observed numbers."""
     seen = np.flatnonzero(~np.isnan(row))
     if not seen.size or row[seen[0]] <= 0:
         raise ValueError(f"Cohort {cohort} has no subscribers at its start. Remove it.")
-    curve = row[seen[0] : seen[-1] + 1]
+    curve = row[: seen[-1] + 1]
     for bad, cause in (
         (np.isnan(curve), "is blank, though a later period is not"),
         (curve < 0, "is negative"),

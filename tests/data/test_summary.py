@@ -266,3 +266,10 @@ def test_a_bad_cell_is_refused_with_its_column_and_row(engine, typed, row, colum
 def test_refusals_name_the_cause(typed, text, options, message):
     with pytest.raises(ValueError, match=message):
         clv.summarize(typed(text), **options)
+
+
+@pytest.mark.parametrize("offset", [-5, 2**39, 2**62])
+def test_integer_ids_of_any_size(offset):
+    log = clv.datasets.cdnow()
+    moved = clv.summarize(log.assign(customer_id=log["customer_id"] + offset))
+    assert_frame_equal(moved.assign(customer_id=moved["customer_id"] - offset), clv.summarize(log))

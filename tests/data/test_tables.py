@@ -151,3 +151,24 @@ def test_spark_gives_the_same_tables(spark, collected, typed):
         (log, lambda rows: clv.weekly_units(rows, weeks=4)),
     ]:
         assert_frame_equal(collected(make(spark.createDataFrame(pa.table(table)))), collected(make(table)))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "cohort,jan,feb a,50,40 b,,30",
+        "start,renewal1,cohort,note 50,40,a,checked 30,,b, ",
+        "month,0,1 a,50,40 b,30, Total,80,40",
+    ],
+)
+def test_other_layouts_of_a_triangle(typed, text):
+    assert clv.renewals_from_table(typed(text))["count"].tolist() == [10, 40, 30]
+
+
+def test_a_missing_start_is_not_shifted_away(typed):
+    with pytest.raises(ValueError, match="cohort a at period 0 is blank"):
+        clv.renewals_from_table(typed(TRIANGLE.replace("a,420", "a,")))
+
+
+def test_counts_with_thousands_commas():
+    assert clv.renewals_from_table(["4,200", "900"])["count"].tolist() == [3300, 900]

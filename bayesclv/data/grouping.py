@@ -1,0 +1,90 @@
+"""Sums and extremes by customer. pandas hashes millions of groups slowly, so its rows are sorted once into runs."""
+
+from collections.abc import Sequence
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from .engines import Frame
+
+RUN_START = "_run_start"  # in a frame sorted by customer, true on each customer's first row
+
+
+def sum_by_customer_day(rows: Frame, sums: Sequence[str]) -> Frame:
+    """One row per `customer_id` and `day`. In pandas it is sorted and marks its runs for the functions below."""
+    if not rows.implementation.is_pandas():
+        keys = ["customer_id", "day"]
+        return rows.group_by(keys).agg(nw.col(*sums).sum()) if sums else rows.select(keys).unique()
+    table = rows.to_native()
+    codes, ids = _codes(table["customer_id"])
+    days = table["day"].to_numpy(np.int64)
+    first = int(days.min())
+    day_bits = int(days.max() - first).bit_length()
+    codes <<= day_bits
+    codes += days
+    codes -= first
+    merged, order = _sorted(codes)
+    is_new = _changes(merged)
+    firsts, extra = order[is_new], np.flatnonzero(~is_new)
+    merged, columns = merged[is_new], {}
+    for name in sums:
+        values = table[name].to_numpy(np.float64)
+        columns[name] = values.take(firsts)
+        np.add.at(columns[name], extra - np.arange(1, len(extra) + 1), values[order[extra]])
+    codes = merged >> day_bits
+    merged &= (1 << day_bits) - 1
+    merged += first
+    labels = pd.Series(codes, copy=False).astype(table["customer_id"].dtype) if ids is None else ids.take(codes)
+    return nw.from_native(
+        pd.DataFrame({"customer_id": labels, "day": merged, **columns, RUN_START: _changes(codes)}, copy=False)
+    )
+
+
+def with_customer_minimum(frame: Frame, source: str, target: str) -> Frame:
+    """Add each customer's least `source` to all their rows."""
+    if RUN_START not in frame.columns:
+        return frame.with_columns(nw.col(source).min().over("customer_id").alias(target))
+    table = frame.to_native()
+    starts = np.flatnonzero(table[RUN_START].to_numpy())
+    least = np.repeat(np.minimum.reduceat(table[source].to_numpy(), starts), np.diff(starts, append=len(table)))
+    return nw.from_native(table.assign(**{target: pd.Series(least, table.index, copy=False)}))
+
+
+def by_customer(frame: Frame, greatest: dict[str, nw.Expr], sums: dict[str, nw.Expr]) -> Frame:
+    """One row per customer. A filter may have dropped whole customers or their last rows, but not a first row alone."""
+    if RUN_START not in frame.columns:
+        terms = frame.select("customer_id", **greatest, **sums)
+        return terms.group_by("customer_id").agg(nw.col(*greatest).max(), nw.col(*sums).sum())
+    starts = np.flatnonzero(frame[RUN_START].to_numpy())
+    columns = {"customer_id": frame.to_native()["customer_id"].array.take(starts)}
+    for name, term in (greatest | sums).items():
+        reduction = np.maximum if name in greatest else np.add
+        columns[name] = reduction.reduceat(frame.select(term.alias(name))[name].to_numpy(), starts)
+    return nw.from_native(pd.DataFrame(columns, copy=False))
+
+
+def _codes(ids: pd.Series) -> tuple[np.ndarray, pd.Index | None]:
+    """Small integers in the order of the ids, and the id of each unless the ids are such integers already."""
+    if pd.api.types.is_integer_dtype(ids) and ids.min() >= 0 and ids.max() < 2**40:
+        return ids.to_numpy(np.int64, copy=True), None
+    codes, distinct = pd.factorize(ids, sort=True)
+    return codes.astype(np.int64, copy=False), distinct
+
+
+def _sorted(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted keys and their order. Sorting keys with the row packed in is several times as fast as `argsort`."""
+    row_bits = len(keys).bit_length()
+    if int(keys.max()).bit_length() + row_bits > 63:
+        order = np.argsort(keys, kind="stable")
+        return keys[order], order
+    keys <<= row_bits
+    keys |= np.arange(len(keys))
+    keys.sort()
+    order = keys & ((1 << row_bits) - 1)
+    keys >>= row_bits
+    return keys, order
+
+
+def _changes(values: np.ndarray) -> np.ndarray:
+    return np.concatenate([[True], values[1:] != values[:-1]])
