@@ -1,10 +1,11 @@
 """A question about a table's rows, and the ways of reading its answer."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import xarray as xr
@@ -155,6 +156,13 @@ class Forecast:
 
         least = self._question.draws if source == "expected" else _FEWEST_DRAWS
         return self._per_kind(reduce_chunk, source, least=least)[:, np.argsort(order)]
+
+    def repeated(self) -> Self:
+        """The same forecast, with a point fit's one draw repeated so that its totals show the spread of chance."""
+        forecast = copy.copy(self)
+        if self._question.draws == 1:
+            forecast._question = replace(self._question, shape=(1, 2 * _FEWEST_DRAWS))
+        return forecast
 
     @property
     def question(self) -> Question:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from html import escape
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,14 @@ from bayesclv.data.rows import Columns, Rows
 from bayesclv.data.units import Ahead, Horizon, continuous_rate, horizon_in
 from bayesclv.forecast.forecast import Answers, Forecast, Question
 from bayesclv.inference.diagnostics import Diagnostics, mixing
+from bayesclv.models.arviz_tree import arviz_tree
 from bayesclv.models.draws import Draws
 from bayesclv.models.files import write_fit
 from bayesclv.models.model import Facts, Model, chosen_seed
 from bayesclv.models.priors import Prior
+
+if TYPE_CHECKING:
+    from bayesclv.models.loo import WeightedLOO
 
 LONGEST_HORIZON = 1e9  # in the fit's unit; anything longer is better asked as math.inf
 _METHODS = {
@@ -25,6 +29,7 @@ _METHODS = {
     "map": "maximum a posteriori",
     "mle": "maximum likelihood",
     "given": "given parameters",
+    "prior": "the prior",
 }
 
 
@@ -67,7 +72,7 @@ class Fit:
 
     @property
     def is_point(self) -> bool:
-        return self.facts["method"] not in ("nuts", "laplace")
+        return self.facts["method"] not in ("nuts", "laplace", "prior")
 
     @property
     def draws(self) -> Draws:
@@ -108,6 +113,27 @@ class Fit:
         replicate of what was observed of it.
         """
         raise NotImplementedError
+
+    def loo(self, table: Any, *, log: Any = None) -> "WeightedLOO":
+        """How well the model predicts a customer who was left out of the fitted `table`, by PSIS-LOO.
+
+        It respects a `count` column, and never holds customers × draws. Calendar effects need the table's `log`.
+        """
+        from bayesclv.models.loo import FEWEST_DRAWS, psis_loo  # ArviZ is slow to import
+
+        if self.draws.size < FEWEST_DRAWS:
+            raise ValueError(
+                f"LOO needs a posterior of at least {FEWEST_DRAWS} draws, and this fit has {self.draws.size}. "
+                "Fit with method='nuts'."
+            )
+        return psis_loo(self.pointwise(table, log=log), self.idata)
+
+    def to_arviz(self, table: Any, *, log: Any = None) -> xr.DataTree:
+        """`idata` with the fitted `table`'s observed data, log-likelihood, prior, and both predictive groups.
+
+        A row is repeated for each customer that it counts. Past 50 million customers × draws it is refused.
+        """
+        return arviz_tree(self, table, log)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit as a netCDF file, which `bayesclv.load` and ArviZ open. An existing file is replaced whole."""

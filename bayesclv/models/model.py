@@ -103,6 +103,19 @@ class Model[FitType]:
         graph.check_all_used()
         return graph.model
 
+    def sample_prior(
+        self, table: Any, *, draws: int = 1000, seed: int | None = None, unit: str | None = None, log: Any = None
+    ) -> FitType:
+        """A fit whose draws come from the prior. The table gives only its scales, covariates and cohorts."""
+        if not isinstance(draws, numbers.Integral) or draws < 1:
+            raise ValueError(f"draws must be a whole number above 0, not {draws!r}.")
+        graph, seed = Graph(self.priors), chosen_seed(seed)
+        facts, _ = self._declare(graph, Request(table, unit and unit_name(unit), log, "nuts"))
+        graph.check_all_used()
+        priors = {name: prior.to_dict() for name, prior in graph.used.items()}
+        facts |= {"method": "prior", "seed": seed, "priors": priors, "diagnostics": None, "notices": []}
+        return self.fit_type(self, xr.DataTree.from_dict({"posterior": graph.draw(int(draws), seed)}), facts)
+
     def with_parameters(self, *, unit: str | None = None, **values: Any) -> FitType:
         """A fit with one draw, from known values of the parameters, such as those in a paper."""
         facts, variables = self._given(values)

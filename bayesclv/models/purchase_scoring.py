@@ -80,6 +80,17 @@ class PurchaseScorer:
 
         return chance.each(draws, frequencies)
 
+    def as_if_new(self, draws: np.ndarray, formula: Callable[[PurchaseProcess, np.ndarray], np.ndarray]) -> np.ndarray:
+        """`formula(process, time)` of new customers like these, from their first purchase through the horizon.
+
+        It is weighted by the chance of being alive at the start, so it must be 0 for one who is not.
+        """
+        state, now = self._state(draws), self._histories.now
+        process, time = now.process(state), now.time(state, "T") + self._clocks.ahead(draws).read(self._ahead.horizon)
+        alive = np.exp(process.log_common(0.0) + process.log_alive(0.0, 0.0))
+        alive = alive if state.nonbuyers is None else alive * (1 - state.nonbuyers)
+        return take(alive * formula(process.survivor(0.0, 0.0), time), now.index)
+
     def trait_mean(self, draws: np.ndarray, trait: int) -> np.ndarray:
         """A customer's own expected purchase rate (trait 0) or dropout (trait 1).
 

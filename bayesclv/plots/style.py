@@ -4,8 +4,11 @@ from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import FuncFormatter
 from numpy.typing import ArrayLike
+
+from bayesclv.data.units import Horizon, horizon_in
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
@@ -14,6 +17,7 @@ ACTUAL_COLOR = "#222222"
 GUIDE_COLOR = "#888888"
 COLOR_MAP = "viridis"
 BAND = 0.9
+DRAWS, FEW_DRAWS = 1000, 200  # enough for a band, and for a mean, at the resolution of a picture
 
 
 def axes(ax: Axes | None = None) -> Axes:
@@ -60,3 +64,26 @@ def line_with_band(
 def thousands(ax: Axes, axis: Literal["x", "y"] = "y") -> None:
     """Write an axis's numbers in full, with thousands separators."""
     getattr(ax, f"{axis}axis").set_major_formatter(FuncFormatter(lambda number, _: f"{round(number, 10) + 0:,.12g}"))
+
+
+def percent(ax: Axes, axis: Literal["x", "y"] = "y") -> None:
+    """Write an axis's shares as percentages."""
+    getattr(ax, f"{axis}axis").set_major_formatter(FuncFormatter(lambda share, _: f"{round(100 * share, 8) + 0:,g}%"))
+
+
+def dates(ax: Axes) -> None:
+    """Write the horizontal axis's dates briefly."""
+    ax.xaxis.set_major_locator(locator := AutoDateLocator(maxticks=9))
+    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=False))
+
+
+def time_unit(unit: str | None) -> str:
+    """Return a unit of time in the plural."""
+    return f"{unit or 'time unit'}s"
+
+
+def within(unit: str | None, horizon: Horizon) -> str:
+    """Return a horizon in words, as the user gave it if that was text."""
+    if (length := horizon_in(unit, horizon)) == np.inf:
+        return "with no horizon"
+    return f"in the next {horizon.strip() if isinstance(horizon, str) else f'{length:.3g} {time_unit(unit)}'}"

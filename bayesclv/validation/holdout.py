@@ -6,8 +6,10 @@ from typing import Any, Unpack
 from bayesclv.data.orders import LogColumns
 from bayesclv.models.fit import Fit
 from bayesclv.models.purchase_fit import PurchaseFit
+from bayesclv.models.retention_fit import RetentionFit
 from bayesclv.models.spend_fit import SpendFit
 from bayesclv.validation.purchases import HeldOut
+from bayesclv.validation.renewals import renewal_targets
 from bayesclv.validation.results import Holdout
 from bayesclv.validation.scores import require_probability
 
@@ -27,8 +29,9 @@ def holdout(
     The baseline has each customer go on at their past rate. Nothing holds customers × draws.
 
     Args:
-        fit: A fitted purchase model.
-        table: A customer table with a holdout, as from `summarize(log, end=..., holdout_end=...)`.
+        fit: A fitted purchase or retention model.
+        table: A customer table with a holdout, as from `summarize(log, end=..., holdout_end=...)`, or a
+            renewals table from `split_renewals`.
         spend: A fitted `GammaGamma`, to score revenue and the mean spend per purchase too.
         log: The order log behind the table, to score each calendar month too.
         prob: The probability of the intervals.
@@ -38,8 +41,13 @@ def holdout(
     require_probability(prob)
     if spend is not None and not isinstance(spend, SpendFit):
         raise ValueError(f"spend must be the fit of a GammaGamma, not {type(spend).__name__}.")
+    if isinstance(fit, RetentionFit):
+        if spend is not None or log is not None:
+            raise ValueError("spend= and log= are for a purchase model, and this is the fit of a retention model.")
+        targets, periods = renewal_targets(fit, table, seed)
+        return Holdout.of(targets, prob, f"{fit.model!r} over a holdout of {periods} periods")
     if not isinstance(fit, PurchaseFit):
-        raise ValueError(f"holdout takes the fit of a purchase model, not {type(fit).__name__}.")
+        raise ValueError(f"holdout takes the fit of a purchase or retention model, not {type(fit).__name__}.")
     held = HeldOut.read(fit, table, spend.table_columns if spend else ())
     days = None if log is None else held.days(log, **columns)
     targets = held.targets(spend, seed)

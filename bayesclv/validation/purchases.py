@@ -15,6 +15,7 @@ from bayesclv.data.log import daily_totals
 from bayesclv.data.orders import LogColumns
 from bayesclv.data.rows import Rows
 from bayesclv.data.units import conversion
+from bayesclv.distributions.purchases import Dropout
 from bayesclv.forecast.periods import TimedForecast
 from bayesclv.models.purchase_fit import PurchaseFit
 from bayesclv.models.spend_fit import SpendFit
@@ -62,11 +63,13 @@ class HeldOut:
     @property
     def end_day(self) -> int:
         """The last day before the holdout."""
+        if self.fit.model.process.dropout is Dropout.AFTER_AN_OPPORTUNITY:
+            raise ValueError(f"{self.fit.model!r} counts opportunities, and cannot be followed through a log's days.")
         require_columns(self.rows.frame.columns, ["first_date", "unit"], "customer table", _HINT)
         return int(with_days(self.rows, None).columns["end_day"][0])
 
     def targets(self, spend: SpendFit | None, seed: int | None) -> list[Target]:
-        """Purchases, and with `spend` the revenue and the mean amount. The baseline goes on at each customer's past rate."""
+        """Purchases, and with `spend` the revenue and the mean amount."""
         rows, x, T = self.rows, self.rows.columns["frequency"], self.rows.columns["T"]
         stretch = np.divide(self.horizon, T, out=np.zeros(len(T)), where=T > 0)
         purchases = self.fit.purchases(self.table, self.horizon, seed=seed)
@@ -87,7 +90,7 @@ class HeldOut:
         return targets
 
     def days(self, log: Any, **columns: Unpack[LogColumns]) -> pd.DataFrame:
-        """The `purchases` and any `revenue` of each day through the holdout, indexed by day. Refuses another table's log."""
+        """The `purchases` and any `revenue` by day, through the holdout. Refuses another table's log."""
         end = self.end_day
         last = end + round(self.horizon * conversion(self.rows.unit, "day"))
         with recorded(silent=True):  # `summarize` has already said what it left out
@@ -117,5 +120,5 @@ class HeldOut:
 
 def daily_draws(forecast: TimedForecast, days: int) -> np.ndarray:
     """Draws of the whole table's outcome over (draw, day)."""
-    draws = forecast.by_period("1 day").to_numpy()
+    draws = forecast.repeated().by_period("1 day").to_numpy()
     return draws.reshape(-1, draws.shape[-1])[:, :days]

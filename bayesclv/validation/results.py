@@ -94,7 +94,7 @@ def _scores(target: Target, table: pd.DataFrame, prob: float) -> dict[str, Any]:
     actual, forecast, naive, count = table.dropna()[["actual", "forecast", "naive", "count"]].to_numpy().T
     scores: dict[str, Any] = {"customers": round(count.sum())}
     if target.adds_up:
-        scores |= total_scores(target.forecast.total().to_numpy(), count @ actual, prob)
+        scores |= total_scores(target.forecast.repeated().total().to_numpy(), count @ actual, prob)
         scores |= {"forecast": count @ forecast, "naive": count @ naive}
     scores |= point_scores(forecast, actual, count)
     if target.adds_up:

@@ -1,0 +1,69 @@
+"""The usual recency, frequency and monetary segments, as columns to total a forecast by."""
+
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from bayesclv.data.customers import HISTORY, read_customers, with_amounts, with_histories
+from bayesclv.data.engines import open_frame
+
+# By recency score, then by frequency score, each from 1 to 5.
+_SEGMENTS = (
+    ("Lost", "Hibernating", "Hibernating", "At risk", "At risk"),
+    ("Lost", "Hibernating", "Hibernating", "At risk", "At risk"),
+    ("Drifting", "Drifting", "Needs attention", "Loyal", "Loyal"),
+    ("New", "Promising", "Promising", "Loyal", "Loyal"),
+    ("New", "Promising", "Promising", "Champions", "Champions"),
+)
+
+
+def rfm_segments(table: Any) -> Any:
+    """Add the usual quantile scores and named segments to a customer table, for `total(by="segment")`.
+
+    Each score runs from 1 to 5, the best, and equal customers score alike. R is the quintile of the time since the last
+    purchase, and M that of the mean amount. F is 1 for one-time buyers, and 2 to 5 for the quartiles of the others.
+
+    Args:
+        table: A customer table, of any library. Its `count` column weights the quantiles.
+
+    Returns:
+        The same table with `rfm`, the scores as text such as "534" (two digits without amounts), and `segment`. That is
+        one of Champions, Loyal, Promising, New, Needs attention, Drifting, At risk, Hibernating and Lost, from R and F.
+    """
+    frame = open_frame(table, "customer table")
+    present = frame.collect_schema().names()
+    rows = with_histories(read_customers(frame, HISTORY, ["monetary_value", "first_amount"]), None)
+    if "unit" in rows and len(rows.labels("unit")[1]) > 1:
+        raise ValueError("Column 'unit' must be the same in every row, for recency to be ranked.")
+
+    def number(column: str) -> nw.Expr:
+        return nw.col(column).cast(nw.Float64).fill_nan(0).fill_null(0)
+
+    x = number("frequency")
+    measures = {"R": number("recency") - number("T"), "F": x}
+    if "monetary_value" in present:
+        with_amounts(rows, first_purchase=True)
+        spent = number("monetary_value")
+        measures["M"] = (x * spent + number("first_amount")) / (x + 1) if "first_amount" in present else spent
+    values = {name: series.to_numpy() for name, series in rows.frame.select(**measures).to_dict().items()}
+    cuts = {name: _cuts(values[name], rows.count, 5) for name in measures}
+    cuts["F"] = [0.5, *_cuts(values["F"], rows.count * (values["F"] > 0), 4)]
+    scores = {name: sum(((measures[name] > cut).cast(nw.Int64) for cut in cuts[name]), nw.lit(1)) for name in measures}
+
+    frame = frame.with_columns(
+        rfm=sum((score * 10**place for place, score in enumerate(reversed(scores.values()))), nw.lit(0))
+    )
+    names = {10 * r + f: name for r, row in enumerate(_SEGMENTS, 1) for f, name in enumerate(row, 1)}
+    cell = (nw.col("rfm") // 10 ** (len(scores) - 2)).cast(nw.Int64)
+    return frame.with_columns(
+        rfm=nw.col("rfm").cast(nw.Int64).cast(nw.String), segment=cell.replace_strict(names, return_dtype=nw.String)
+    ).to_native()
+
+
+def _cuts(values: np.ndarray, count: np.ndarray, parts: int) -> list[float]:
+    """The values above which each further part starts. Each lies just past a quantile, so rounding splits no tie."""
+    order = np.argsort(values)
+    shares = np.cumsum(count[order]) / max(count.sum(), 1)
+    found = np.searchsorted(shares, np.arange(1, parts) / parts - 1e-12)
+    return (values[order][np.minimum(found, len(order) - 1)] + 1e-9 * np.abs(values).max()).tolist()

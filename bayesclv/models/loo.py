@@ -1,0 +1,93 @@
+"""Leave-one-out cross-validation by Pareto-smoothed importance sampling, streamed over weighted rows."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+from arviz_stats.base import array_stats
+from arviz_stats.utils import ELPDDataLOO
+
+from bayesclv.data.answers import row_coordinates
+from bayesclv.forecast.forecast import Forecast
+from bayesclv.notices import notice
+
+FEWEST_DRAWS = 100
+# Weights whose logs span less than this are within a factor of 1.3 of each other, and have no tail to smooth.
+_FLAT = 0.25
+
+
+@dataclass(kw_only=True, repr=False)
+class WeightedLOO(ELPDDataLOO):
+    """ArviZ's result for a table whose rows may stand for several customers.
+
+    `elpd`, `se` and `p` are those of all the customers. `elpd_i` and `pareto_k` are for one customer of each row, and
+    `pareto_k` is NaN where the weights are too even to need smoothing. `bayesclv.compare` respects `count`, which
+    ArviZ's own `compare` does not know of.
+    """
+
+    count: np.ndarray
+
+    @property
+    def unreliable(self) -> int:
+        """How many customers sway the posterior too much to be left out this way."""
+        return round(self.count @ (self.pareto_k.to_numpy() > self.good_k))
+
+    def _footer(self) -> str:
+        return f"\nPareto k is above {self.good_k:.2f} for {self.unreliable:,} of them."
+
+
+def psis_loo(pointwise: Forecast, idata: xr.DataTree) -> WeightedLOO:
+    """Leave out one customer at a time, never a whole weighted row."""
+    rows, draws = pointwise.rows, pointwise.question.draws
+    efficiency = _relative_efficiency(idata["posterior"].to_dataset())
+
+    def reduce(values: np.ndarray, source: np.ndarray, _: np.ndarray) -> np.ndarray:
+        elpd = -_log_mean_exp(-values)
+        found = np.array([elpd, np.full(len(elpd), np.nan), _log_mean_exp(values) - elpd])
+        uneven = np.ptp(values, axis=1) > _FLAT
+        if uneven.any():
+            found[:, uneven] = array_stats.loo(values[uneven, None], r_eff=efficiency)
+        return found[:, source]
+
+    elpd, k, p = pointwise.per_row(reduce, "expected")
+    total, se = sum_and_error(elpd, rows.count)
+    coords, good_k = row_coordinates(rows, pointwise.question.row_labels), min(1 - 1 / math.log10(draws), 0.7)
+    result = WeightedLOO(
+        elpd=total,
+        se=se,
+        p=float(rows.count @ p),
+        n_samples=draws,
+        n_data_points=round(rows.count.sum()),
+        scale="log",
+        warning=bool(rows.count @ (k > good_k)),
+        good_k=good_k,
+        elpd_i=xr.DataArray(elpd, coords, "row", name="elpd_i"),
+        pareto_k=xr.DataArray(k, coords, "row", name="pareto_k"),
+        count=rows.count,
+    )
+    if result.warning:
+        notice(
+            f"{result.unreliable:,} of {result.n_data_points:,} observations sway the fit so much (Pareto k above "
+            f"{good_k:.2f}) that their leave-one-out scores are unreliable. A holdout check is then the safer guide."
+        )
+    return result
+
+
+def sum_and_error(values: np.ndarray, count: np.ndarray) -> tuple[float, float]:
+    """A sum over customers, and its standard error."""
+    total = count @ values
+    return float(total), math.sqrt(count @ (values - total / count.sum()) ** 2)
+
+
+def _log_mean_exp(values: np.ndarray) -> np.ndarray:
+    top = values.max(axis=1)
+    return top + np.log(np.exp(values - top[:, None]).mean(axis=1))
+
+
+def _relative_efficiency(posterior: xr.Dataset) -> float:
+    chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
+    if chains == 1 or draws < 8:
+        return 1.0
+    values = np.concatenate([one.to_numpy().reshape(chains, draws, -1) for one in posterior.values()], axis=2)
+    return float(np.mean(array_stats.ess(np.moveaxis(values, 2, 0), method="mean")) / (chains * draws))

@@ -1,0 +1,60 @@
+"""What a purchase fit expects of a table's customers from their first purchases alone, as the papers' checks ask."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bayesclv.data.rows import Columns, Rows, select
+from bayesclv.data.units import Ahead
+from bayesclv.distributions.purchases import Dropout, PurchaseProcess
+from bayesclv.forecast.tiles import draw_blocks, row_chunks
+from bayesclv.models.purchase_fit import PurchaseFit
+
+_MOST_DRAWS, _FEWEST_DRAWS = 400, 8
+_BUDGET = 40_000  # kinds of customer × draws; many kinds mean many customers, whose posterior is narrow
+
+
+class Newcomers:
+    """A table's customers with their repeat purchases forgotten, merged, under some of a fit's draws."""
+
+    def __init__(self, fit: PurchaseFit, rows: Rows) -> None:
+        blank = dict.fromkeys(["frequency", "recency"], np.zeros(len(rows)))
+        if "last_day" in rows.columns:
+            blank["last_day"] = rows.columns["first_day"]
+        self._rows = rows
+        self._columns, self._count = rows.adding(**blank).merged()
+        self._fit = fit.thin(int(np.clip(_BUDGET // len(self._count), _FEWEST_DRAWS, _MOST_DRAWS)))
+
+    def making(self, purchases: int) -> np.ndarray:
+        """How many are expected to make exactly so many repeat purchases while observed, in each draw."""
+        none = purchases == 0
+        found = self._sum(lambda process, time: process.probability(purchases, time) - none, self._columns, 0.0)
+        return found + none * self._count.sum()
+
+    def purchases_by(self, days: int, day_length: float) -> np.ndarray:
+        """The repeat purchases expected by so many days after the end, or before it if negative, in each draw."""
+        columns, back = dict(self._columns), max(-days, 0)
+        columns["T"] = np.maximum(columns["T"] - back * day_length, 0)
+        if "end_day" in columns:
+            columns["end_day"] = np.maximum(columns["end_day"] - back, columns["first_day"])
+        return self._sum(lambda process, time: process.expected(time), columns, max(days, 0) * day_length)
+
+    def _sum(
+        self, formula: Callable[[PurchaseProcess, np.ndarray], np.ndarray], columns: Columns, horizon: float
+    ) -> np.ndarray:
+        fit, total = self._fit, np.zeros(self._fit.draws.size)
+        scorers = fit.scorers(self._rows, Ahead(horizon), fit.seed)
+        # The formulas of discrete opportunities take one length of time at a time.
+        discrete = fit.model.process.dropout is Dropout.AFTER_AN_OPPORTUNITY
+        lengths = columns["T"] * discrete
+        for length in np.unique(lengths):
+            group = np.flatnonzero(lengths == length)
+            for chunk in row_chunks(len(group)):
+                scorer = scorers(select(columns, group[chunk]))
+                for draws in draw_blocks(len(total), chunk):
+                    with np.errstate(all="ignore"):
+                        values = scorer.as_if_new(
+                            draws, lambda one, time: formula(one, time.max() if discrete else time)
+                        )
+                    total[draws] += values @ self._count[group[chunk]]
+        return total
