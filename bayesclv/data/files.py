@@ -11,6 +11,7 @@ import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -70,8 +71,12 @@ def _refusing_unreadable(file: Path) -> Iterator[None]:
     ) as error:
         lines = [line for line in str(error).splitlines() if line.strip() and not line.startswith("Original Line")]
         cause = re.sub(r"\s*Possible (Solution|fix).*", "", " ".join(lines[:2]))[:300]
-        fix = 'If it is text but not UTF-8, give encoding=, such as "cp1252" or "utf-16".'
-        raise ValueError(f"{file.name} cannot be read: {cause} {fix}") from error
+        fix = ""
+        if re.search("(?i)unicode|utf|codec|encoding", str(error)):
+            fix = 'If it is not UTF-8, give encoding=, such as "cp1252" or "utf-16".'
+        elif "sniffing" in str(error):
+            fix = "Look for a quote that is never closed, or give encoding= if the file is not UTF-8."
+        raise ValueError(f"{file.name} cannot be read: {cause.rstrip('.')}. {fix}".strip()) from error
 
 
 def _parquet(connection: duckdb.DuckDBPyConnection, file: Path, lazy: bool) -> Frame:
@@ -85,7 +90,8 @@ def _parquet(connection: duckdb.DuckDBPyConnection, file: Path, lazy: bool) -> F
 
 
 def _csv(connection: duckdb.DuckDBPyConnection, file: Path) -> duckdb.DuckDBPyRelation:
-    return connection.read_csv(
+    read = partial(
+        connection.read_csv,
         glob.escape(str(file)),
         header=False,
         all_varchar=True,
@@ -97,6 +103,8 @@ def _csv(connection: duckdb.DuckDBPyConnection, file: Path) -> duckdb.DuckDBPyRe
         parallel=False,  # padding short rows and line breaks inside quotes go together only in one thread
         hive_partitioning=False,
     )
+    # The columns are counted on a sample. A spare one catches a later row's extra cells, which would be dropped.
+    return read(names=[f"column{number}" for number in range(len(read().columns) + 1)])
 
 
 def _unpacked_csv(connection: duckdb.DuckDBPyConnection, file: Path, encoding: str) -> duckdb.DuckDBPyRelation:

@@ -90,3 +90,8 @@ def test_online_retail_as_it_is(shared_file):
     lines = pd.read_csv(path, usecols=["Quantity", "UnitPrice", "CustomerID"]).dropna()
     assert log["customer_id"].nunique() == 4372
     assert log["amount"].sum() == pytest.approx(lines["Quantity"] @ lines["UnitPrice"])
+
+
+def test_an_extra_cell_far_down_is_not_dropped(saved):
+    with pytest.raises(ValueError, match="data row 30001: '234"):
+        clv.read_log(saved("id,date,amount\n" + "A,2024-01-01,5\n" * 30_000 + "B,2024-01-02,1,234.5\n"))
