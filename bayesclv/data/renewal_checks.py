@@ -14,7 +14,7 @@ _OLDEST = 1e9
 
 
 def read_renewals(table: Any, needed: Sequence[str], optional: Sequence[str], *, discrete: bool) -> Rows:
-    ages = ["renewals", "entry"] if discrete else ["renewals", "entry", "tenure", "entry_tenure"]
+    ages = ["renewals", "entry", "pending", *([] if discrete else ["tenure", "entry_tenure"])]
     return read_rows(table, "renewals table", ["churned", *needed], [*ages, *optional], _HINT)
 
 
@@ -28,6 +28,9 @@ def with_ages(rows: Rows, unit: str | None, *, discrete: bool) -> Rows:
         raise ValueError(f"The renewals table has no column 'renewals'. Its columns are {rows.frame.columns}. {_HINT}")
     churned = rows.numbers("churned")
     rows.refuse((churned != 0) & (churned != 1), "Column 'churned' is neither true nor false")
+    if not exact and "pending" in rows:
+        # Counting those who left ahead of a renewal, before the others have reached it, would overstate churn.
+        churned = churned * (rows.numbers("pending", blank=0) == 0)
     until = "tenure" if exact else "renewals"
     since = "entry_tenure" if exact and "entry_tenure" in rows else "entry"
     age = rows.non_negative(until, whole=not exact)

@@ -15,12 +15,14 @@ import pytensor.tensor as pt
 from bayesclv.models.priors import Graph, Prior
 from bayesclv.special.arrays import dot
 
-_SPREAD = Prior("HalfNormal", sigma=0.7)
+SPREAD = Prior("HalfNormal", sigma=0.7)  # its light tail keeps an unseen cohort's expected rate finite
 _TREND = Prior("Normal", mu=0, sigma=0.7)  # from the first cohort to the one after the last
 _PRIOR_PRECISION = 1.0  # roughly that of the average and of the trend, which is all there is where data say nothing
 
 
-def declare_effects(graph: Graph, name: str, information: np.ndarray, *, drift: bool) -> tuple[Any, Any]:
+def declare_effects(
+    graph: Graph, name: str, information: np.ndarray, *, drift: bool, spread: Prior = SPREAD
+) -> tuple[Any, Any]:
     """Each cohort's shift from the centre, and the shift of the population from which the next cohort will come.
 
     Cohorts are Normal(level, sd). With `drift` the level is a random walk, whose steps have a mean and the same `sd`.
@@ -37,7 +39,7 @@ def declare_effects(graph: Graph, name: str, information: np.ndarray, *, drift: 
     loadings, precision = _independent_axes(covariance, design, weights)
 
     graph.model.add_coord(f"{name}_axis", range(len(precision)))
-    sd = graph.parameter(f"{name}_sd", _SPREAD)
+    sd = graph.parameter(f"{name}_sd", spread)
     effects = normal_effects(graph, f"{name}_offsets", sd, precision, f"{name}_axis")
     shifts = dot(effects, graph.data(f"{name}_loadings", loadings.T))
     if drift:

@@ -13,7 +13,7 @@ from bayesclv.data.rows import Rows
 from bayesclv.forecast.chance import stream
 from bayesclv.models.draws import Draws
 from bayesclv.models.hierarchy import declare_effects
-from bayesclv.models.priors import Graph
+from bayesclv.models.priors import Graph, Prior
 from bayesclv.models.traits import Pair, Trait
 from bayesclv.special.arrays import Array
 
@@ -54,7 +54,9 @@ class Cohorts:
         positions, labels = rows.labels(self.column)
         return self.codes(labels)[positions]
 
-    def declare(self, graph: Graph, trait: Trait, scale: Array, information: dict[str, np.ndarray]) -> Pair:
+    def declare(
+        self, graph: Graph, trait: Trait, scale: Array, information: dict[str, np.ndarray], spread: Prior
+    ) -> Pair:
         """A trait's parameters in each cohort. `information` is roughly each one's precision for each aspect."""
         graph.model.add_coord("cohort", list(self.labels))
         by_cohort = graph.within(dims="cohort")
@@ -64,7 +66,11 @@ class Cohorts:
             centre = trait.declare(graph.within(suffix=CENTRE), scale)
             shifts = [
                 declare_effects(
-                    graph, f"{trait.name}_{aspect}", information[aspect], drift=self.drift and aspect == "location"
+                    graph,
+                    f"{trait.name}_{aspect}",
+                    information[aspect],
+                    drift=self.drift and aspect == "location",
+                    spread=spread,
                 )
                 for aspect in self.aspects
             ]

@@ -199,9 +199,9 @@ class RetentionFit(MixtureFit):
     def _current(self, table: Any, needed: Sequence[str] = (), price: str | None = None) -> Rows:
         """The rows with only what bears on their future, so that more of them merge."""
         rows = self.read(table, [*needed, price] if price else needed)
-        active = 1 - rows.columns["churned"]
+        active = 1 - rows.numbers("churned")  # the likelihood counts a pending departure as not yet made
         columns = {name: values for name, values in rows.columns.items() if name not in ("entry", "within")}
-        rows = replace(rows, columns=columns | {"age": columns["age"] * active})
+        rows = replace(rows, columns=columns | {"age": columns["age"] * active, "churned": 1 - active})
         if price is None:
             return rows
         prices = rows.non_negative(price, blank=0)

@@ -21,6 +21,9 @@ from bayesclv.models.retention_information import cohort_information
 from bayesclv.models.retention_simulation import simulate_renewals
 from bayesclv.notices import notice
 
+# Much of its mass is near 0, so that cohorts which look alike are pooled almost completely.
+_SPREAD = Prior("Gamma", alpha=0.7, beta=1.75)
+
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class RetentionModel(MixtureModel[RetentionFit]):
@@ -90,7 +93,9 @@ class RetentionModel(MixtureModel[RetentionFit]):
         information = {
             "churn": cohort_information(self.formulas, self.traits[0], columns, count, cohort) if pooled else {}
         }
-        parameters = structure.declare(graph, profiles, np.average(_last_seen(columns), weights=count), information)
+        parameters = structure.declare(
+            graph, profiles, np.average(_last_seen(columns), weights=count), information, _SPREAD
+        )
 
         def among(name: str, some: np.ndarray, *times: str) -> list[Any]:
             """The counts, formulas and times of some rows."""

@@ -9,8 +9,9 @@ import numpy as np
 from bayesclv.data.rows import Columns, Rows, distinct, select
 from bayesclv.models.covariates import Covariate, declare_coefficients
 from bayesclv.models.draws import Draws
+from bayesclv.models.hierarchy import SPREAD
 from bayesclv.models.pooling import Cohorts
-from bayesclv.models.priors import Graph
+from bayesclv.models.priors import Graph, Prior
 from bayesclv.models.traits import Trait
 from bayesclv.special import arrays
 from bayesclv.special.arrays import Array, dot
@@ -90,11 +91,17 @@ class Structure:
         return Profiles(select(own, first), index, frozenset(varying))
 
     def declare(
-        self, graph: Graph, profiles: Profiles, scale: float, information: Mapping[str, Mapping[str, np.ndarray]]
+        self,
+        graph: Graph,
+        profiles: Profiles,
+        scale: float,
+        information: Mapping[str, Mapping[str, np.ndarray]],
+        spread: Prior = SPREAD,
     ) -> Parameters:
         """Add the traits to a PyMC model, and return each profile's parameters.
 
         `information[trait][aspect]` is, for each merged row, roughly the precision that it lends its cohort's effect.
+        `spread` is the default prior of the effects' standard deviation.
         """
         parameters: Parameters = {}
         typical = graph.data("typical", scale)
@@ -106,7 +113,7 @@ class Structure:
                 precision = {
                     aspect: np.bincount(codes[profiles.index], values, size) for aspect, values in lent.items()
                 }
-                first, second = self.cohorts.declare(graph, trait, typical, precision)
+                first, second = self.cohorts.declare(graph, trait, typical, precision, spread)
                 pair = first[cohort], second[cohort]
             else:
                 first, second = trait.declare(graph, typical)

@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 
 import bayesclv as clv
@@ -8,15 +7,7 @@ import bayesclv as clv
 @pytest.fixture(scope="session")
 def from_counts():
     """A renewals table from each cohort's numbers active after 0, 1, 2, ... renewals."""
-
-    def build(cohorts, unit="year"):
-        rows = []
-        for cohort, active in cohorts.items():
-            rows += [(cohort, n, True, lost) for n, lost in enumerate(-np.diff(active))]
-            rows.append((cohort, len(active) - 1, False, active[-1]))
-        return pd.DataFrame(rows, columns=["cohort", "renewals", "churned", "count"]).assign(unit=unit)
-
-    return build
+    return lambda cohorts: clv.renewals_from_table(cohorts, unit="year")
 
 
 @pytest.fixture(scope="session")

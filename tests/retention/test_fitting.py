@@ -172,3 +172,20 @@ def test_subscribers_in_any_library_fit_as_their_counts(from_counts, convert):
 def test_bad_tables_are_refused(from_counts, change, message):
     with pytest.raises(ValueError, match=message):
         COMPLETE.fit(change(from_counts(AGES)))
+
+
+def test_leaving_ahead_of_a_renewal_not_yet_due_is_worth_nothing_but_does_not_bias_the_fit():
+    dates = {"start": ["2024-01-10"] * 3, "end": ["2024-01-20", "2024-02-20", None]}
+    table = clv.renewals(pd.DataFrame(dates), start="start", end="end", as_of="2024-02-29")
+    fit = COMPLETE.with_parameters(alpha=1, beta=2, unit="month")
+    np.testing.assert_allclose(np.exp(fit.log_likelihood(table)[0, 0]), [1 / 3, 2 / 3, 2 / 3])
+    np.testing.assert_allclose(fit.active(table, 1).mean(), [0, 0, 3 / 4])
+
+
+def test_curves_fitted_by_regression_miss_year_twelve_by_the_published_amounts():
+    survival, years = clv.datasets.retention()["high_end"].to_numpy() / 100, np.arange(8)
+    linear, quadratic = (np.polyval(np.polyfit(years, survival[:8], degree), 12) for degree in (1, 2))
+    exponential = np.exp(np.polyval(np.polyfit(years, np.log(survival[:8]), 1), 12))
+    np.testing.assert_allclose(
+        np.array([linear, exponential, quadratic]) / survival[12] - 1, [-0.81, -0.3, 0.92], atol=0.01
+    )
