@@ -17,7 +17,7 @@ def ax():
 
 
 def test_curves_lie_over_the_data(from_counts, ax):
-    table = from_counts({"a": [100, 60, 45]})
+    table = from_counts({"a": [200, 120, 90]})
     assert plots.survival_curve(KNOWN, table, 3, ax=ax) is ax
     plots.retention_curve(KNOWN, table, 3, ax=ax)
     expected = [
@@ -37,7 +37,7 @@ def test_late_entrants_are_at_risk_only_once_seen(ax):
 
 
 def test_the_triangle_carries_each_cohort_on_from_its_last_count(from_counts, ax):
-    plots.cohort_triangle(KNOWN, from_counts({1: [100, 60, 45], 2: [100, 80], 3: [100]}), ax=ax)
+    plots.cohort_triangle(KNOWN, from_counts({1: [200, 120, 90], 2: [200, 160], 3: [200]}), ax=ax)
     np.testing.assert_allclose(ax.images[0].get_array(), [[1, 0.6, 0.45], [1, 0.8, 0.6], [1, 2 / 3, 0.5]])
 
 
