@@ -57,7 +57,8 @@ def rfm_segments(table: Any) -> Any:
     names = {10 * r + f: name for r, row in enumerate(_SEGMENTS, 1) for f, name in enumerate(row, 1)}
     cell = (nw.col("rfm") // 10 ** (len(scores) - 2)).cast(nw.Int64)
     return frame.with_columns(
-        rfm=nw.col("rfm").cast(nw.Int64).cast(nw.String), segment=cell.replace_strict(names, return_dtype=nw.String)
+        rfm=nw.col("rfm").cast(nw.Int64).cast(nw.String),
+        segment=cell.replace_strict(names, default=None, return_dtype=nw.String),
     ).to_native()
 
 

@@ -15,6 +15,7 @@ from bayesclv.notices import notice
 FEWEST_DRAWS = 100
 # Weights whose logs span less than this are within a factor of 1.3 of each other, and have no tail to smooth.
 _FLAT = 0.25
+_DEGENERATE = 20  # past this span, a tail that ArviZ cannot fit is one in which a few draws hold all the weight
 
 
 @dataclass(kw_only=True, repr=False)
@@ -45,9 +46,10 @@ def psis_loo(pointwise: Forecast, idata: xr.DataTree) -> WeightedLOO:
     def reduce(values: np.ndarray, source: np.ndarray, _: np.ndarray) -> np.ndarray:
         elpd = -_log_mean_exp(-values)
         found = np.array([elpd, np.full(len(elpd), np.nan), _log_mean_exp(values) - elpd])
-        uneven = np.ptp(values, axis=1) > _FLAT
-        if uneven.any():
+        span = np.ptp(values, axis=1)
+        if (uneven := span > _FLAT).any():
             found[:, uneven] = array_stats.loo(values[uneven, None], r_eff=efficiency)
+        found[1, np.isnan(found[1]) & (span > _DEGENERATE)] = np.inf
         return found[:, source]
 
     elpd, k, p = pointwise.per_row(reduce, "expected")
@@ -76,8 +78,8 @@ def psis_loo(pointwise: Forecast, idata: xr.DataTree) -> WeightedLOO:
 
 def sum_and_error(values: np.ndarray, count: np.ndarray) -> tuple[float, float]:
     """A sum over customers, and its standard error."""
-    total = count @ values
-    return float(total), math.sqrt(count @ (values - total / count.sum()) ** 2)
+    total, customers = count @ values, count.sum()
+    return float(total), math.sqrt(count @ (values - total / customers) ** 2 * customers / max(customers - 1, 1))
 
 
 def _log_mean_exp(values: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ def frequency(fit: PurchaseFit, table: Any, top: int = 7, *, ax: Axes | None = N
     ax.bar(x - 0.2, counts["observed"], 0.4, color=style.GUIDE_COLOR, label="Actual")
     ax.bar(x + 0.2, counts["expected"], 0.4, color=style.MODEL_COLOR, label="Model, with 90% interval")
     ax.vlines(x + 0.2, counts["lower"], counts["upper"], color=style.ACTUAL_COLOR, linewidth=1.2)
-    shown = x[:: -(len(x) // 16 + 1)]
+    shown = _spaced(x)
     ax.set_xticks(shown, counts.index[shown])
     ax.set(xlabel="Repeat purchases", ylabel="Customers", title=f"Customers by frequency: {test.verdict}")
     return _finished(ax)
@@ -101,7 +101,7 @@ def holdout_purchases(
     ax.plot(x, actual, marker="o", linewidth=1.2, **_ACTUAL)
     style.line_with_band(ax, x, draws, label="Forecast, with 90% interval")
     if by == "frequency":
-        shown = x[:: -(len(x) // 16 + 1)]
+        shown = _spaced(x)
         ax.set_xticks(shown, [f"{value:.0f}{'+' * int(value == top)}" for value in shown])
     ax.set_xlabel(
         "Repeat purchases before the cut-off"
@@ -124,7 +124,9 @@ def calibration(check: Holdout, target: str | None = None, *, bins: int = 10, ax
     customers = int(check.scores["customers"][target])
     ax, (lower, upper) = style.axes(ax), np.array(binom.interval(style.BAND, customers, 1 / bins)) / customers
     ax.bar((np.arange(bins) + 0.5) / bins, shares, 0.94 / bins, color=style.color(5), label="Customers")
-    ax.hlines([lower, upper], 0, 1, style.ACTUAL_COLOR, "dashed", "90% range if calibrated", linewidth=1.2)
+    ax.hlines(
+        [lower, upper], 0, 1, colors=style.ACTUAL_COLOR, linestyles="--", label="90% range if calibrated", linewidth=1.2
+    )
     held = f"{check.prob:.0%} intervals held for {check.scores['coverage'][target]:.1%}"
     ax.set(xlabel="Where the actual value fell in its forecast (randomised PIT)", ylabel="Share of customers")
     ax.set(title=f"Calibration of {target}: {held}", xlim=(0, 1), ylim=(0, 1.25 * max(shares.max(), upper)))
@@ -159,6 +161,11 @@ def backtest(scores: pd.DataFrame, target: str | None = None, *, ax: Axes | None
     style.percent(ax)
     ax.legend(frameon=False)
     return ax
+
+
+def _spaced(ticks: np.ndarray) -> np.ndarray:
+    """At most 16 of the ticks, with the last among them."""
+    return ticks[:: -(len(ticks) // 16 + 1)][::-1]
 
 
 def _finished(ax: Axes) -> Axes:
