@@ -1,0 +1,7 @@
+"""`python -m bayesclv`."""
+
+import sys
+
+from bayesclv.cli import main
+
+sys.exit(main())

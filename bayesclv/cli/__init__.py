@@ -1,0 +1,56 @@
+"""The `bayesclv` command. Nothing heavy is imported until the arguments have been read."""
+
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib import import_module
+
+from bayesclv.cli.arguments import parser
+from bayesclv.cli.messages import Messages
+from bayesclv.cli.outputs import check_outputs, write_outputs
+from bayesclv.cli.terminal import findings_text, show
+from bayesclv.notices import recorded
+
+REFUSED, INTERRUPTED, PIPE_CLOSED = 1, 130, 141  # the last two as a shell reports those signals
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    messages = Messages()
+    try:
+        options = parser().parse_args(arguments)
+        with messages.about(options):
+            _run(options, messages)
+    except SystemExit as stop:  # argparse's way to end --help and bad usage
+        return int(stop.code or 0)
+    except KeyboardInterrupt:
+        messages.fail("Interrupted.")
+        return INTERRUPTED
+    except BrokenPipeError:
+        with suppress(OSError):  # or Python would try the pipe again at exit, and complain
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        messages.fail("Standard output was closed before the results were shown. The files were written.")
+        return PIPE_CLOSED
+    except (ValueError, OSError) as refusal:
+        messages.fail(str(refusal))
+        return REFUSED
+    except MemoryError:
+        messages.fail("There is not enough memory. Try fewer --draws or a smaller file.")
+        return REFUSED
+    return 0
+
+
+def _run(options: Namespace, messages: Messages) -> None:
+    check_outputs(options)
+    with recorded() as notices:
+        result = import_module(f"bayesclv.cli.{options.command}").run(options)
+        page = None
+        if options.report:
+            from bayesclv.report.page import render
+
+            messages.say("Checking the model on a holdout, and drawing the report.")
+            page = render(result.findings, result.evidence(), [messages.with_flags(said) for said in notices])
+    written = write_outputs(options, result, page)
+    show(f"{findings_text(result.findings)}\n{written}", sys.stdout)

@@ -1,0 +1,35 @@
+"""`bayesclv forecast`."""
+
+from argparse import Namespace
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import bayesclv
+from bayesclv.cli import inputs
+from bayesclv.cli.arguments import PURCHASE_MODELS
+from bayesclv.cli.saved import save_study
+from bayesclv.models import defaults
+from bayesclv.models.calendar_model import CalendarModel
+from bayesclv.models.purchase_model import PurchaseModel
+from bayesclv.report.content import Result
+from bayesclv.report.customer_checks import refitted_check
+from bayesclv.report.customers import customer_result
+from bayesclv.study import analyze
+
+
+def run(options: Namespace) -> Result:
+    outlook, log = inputs.outlook(options), inputs.order_log(options)
+    columns: dict[str, Any] = {"date_format": options.date_format} | ({} if "amount" in log else {"amount": False})
+    analyzed = partial(analyze, log, model=_model(options.model), draws=options.draws, seed=options.seed, **columns)
+    study = analyzed(end=options.end)
+    check = partial(refitted_check, study, analyzed, outlook)
+    result = customer_result(study, outlook, inputs.source(options, "The CDNOW sample"), check)
+    return replace(result, save=partial(save_study, study))
+
+
+def _model(name: str | None) -> PurchaseModel:
+    if name is None:
+        return defaults.PURCHASE_MODEL
+    kind = getattr(bayesclv, PURCHASE_MODELS[name])
+    return kind(calendar=True) if issubclass(kind, CalendarModel) else kind()

@@ -1,0 +1,42 @@
+"""`bayesclv score`."""
+
+from argparse import Namespace
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from bayesclv.cli import inputs
+from bayesclv.cli.arguments import given
+from bayesclv.cli.saved import load_fits
+from bayesclv.data.dates import day_number, iso
+from bayesclv.data.summary import summarize
+from bayesclv.notices import notice, tell
+from bayesclv.report.content import Result
+from bayesclv.report.customer_checks import check_since_fit
+from bayesclv.report.customers import customer_result
+from bayesclv.study import Study
+
+
+def run(options: Namespace) -> Result:
+    outlook, (fit, spend) = inputs.outlook(options), load_fits(options.fit)
+    fit.facts |= given(options, "seed")
+    keep = list(dict.fromkeys([*fit.model.table_columns, *(spend.model.table_columns if spend else ())]))
+    log = inputs.order_log(options, keep)
+    columns: dict[str, Any] = {"date_format": options.date_format} | ({} if "amount" in log else {"amount": False})
+    if "amount" not in log:
+        spend = None
+    elif spend is None:
+        tell("The saved fit has no model of spend, so there is no value.")
+    if any(each and each.diagnostics and each.diagnostics.problems for each in (fit, spend)):
+        notice("The sampler had trouble when this fit was made. Make it again with more draws.")
+
+    def scored(end: str | None, holdout_end: str | None = None) -> Study:
+        customers = summarize(log, unit=fit.unit or "week", end=end, holdout_end=holdout_end, keep=keep, **columns)
+        last = log["date"].max() if end is None else iso(day_number(end, "end", options.date_format))
+        return Study(customers, fit, spend, log, pd.Timestamp(last), len(customers), [])
+
+    if fit.unit is None:
+        raise ValueError(f"{options.fit!r} has no unit of time, so it cannot be applied to dates.")
+    study = scored(options.end)
+    return customer_result(study, outlook, inputs.source(options, ""), partial(check_since_fit, study, scored))

@@ -1,0 +1,1 @@
+"""What each command finds, in words, tables and pictures, and the page that shows it."""
