@@ -3,7 +3,6 @@
 from argparse import Namespace
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import bayesclv
 from bayesclv.cli import inputs
@@ -20,7 +19,7 @@ from bayesclv.study import analyze
 
 def run(options: Namespace) -> Result:
     outlook, log = inputs.outlook(options), inputs.order_log(options)
-    columns: dict[str, Any] = {"date_format": options.date_format} | ({} if "amount" in log else {"amount": False})
+    columns = inputs.log_columns(log, options)
     analyzed = partial(analyze, log, model=_model(options.model), draws=options.draws, seed=options.seed, **columns)
     study = analyzed(end=options.end)
     check = partial(refitted_check, study, analyzed, outlook)

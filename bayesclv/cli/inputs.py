@@ -4,6 +4,7 @@ import math
 from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -30,3 +31,14 @@ def order_log(options: Namespace, keep: Iterable[str] = ()) -> pd.DataFrame:
         return read_log(options.file, keep=keep, **given(options, *LOG_OPTIONS))
     log = datasets.cdnow().astype({"customer_id": str})
     return log.drop(columns="amount") if options.amount is False else log
+
+
+def log_columns(log: pd.DataFrame, options: Namespace) -> dict[str, Any]:
+    """How to summarise a log that has been read already, without hearing again that it has no amounts."""
+    return {"date_format": options.date_format} | ({} if "amount" in log else {"amount": False})
+
+
+def refuse_unused(options: Namespace, names: Iterable[str], kind: str) -> None:
+    """An option that would do nothing means that the file is not being read as the user thinks."""
+    for name in given(options, *names):
+        raise ValueError(f"The data were read as {kind}, to which {name}= does not apply.")

@@ -59,7 +59,9 @@ def _write_table(table: "pd.DataFrame", path: Path, name: str) -> None:
     if name.lower().endswith(".parquet"):
         table.to_parquet(path, index=False)
         return
-    texts = {column: table[column].astype(str) for column in table.select_dtypes(exclude=["number", "datetime"])}
+    texts = {
+        column: table[column].astype(str) for column in table.select_dtypes(exclude=["number", "datetime", "bool"])
+    }
     days = {column: table[column].dt.date for column in table.select_dtypes("datetime")}
     # A spreadsheet runs a cell that starts like a formula, even in quotes, unless an apostrophe comes first.
     inert = {column: text.str.replace(_FORMULA_START, "'", regex=True) for column, text in texts.items()}

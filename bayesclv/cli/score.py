@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from functools import partial
-from typing import Any
 
 import pandas as pd
 
@@ -23,7 +22,7 @@ def run(options: Namespace) -> Result:
     fit.facts |= given(options, "seed")
     keep = list(dict.fromkeys([*fit.model.table_columns, *(spend.model.table_columns if spend else ())]))
     log = inputs.order_log(options, keep)
-    columns: dict[str, Any] = {"date_format": options.date_format} | ({} if "amount" in log else {"amount": False})
+    columns = inputs.log_columns(log, options)
     if "amount" not in log:
         spend = None
     elif spend is None:

@@ -19,7 +19,9 @@ def findings_text(findings: Findings) -> str:
     answers = [[answer.label, answer.estimate.middle, answer.estimate.interval] for answer in findings.answers]
     lines = [printable(findings.subject), "", *_aligned([["", "Expected", "90% interval"], *answers]), ""]
     if table := findings.highlight:
-        rows = [[_text(cell) for cell in row] for row in table.rows[:_ROWS]]
+        rows = [[_text(cell) for cell in row] for row in table.rows]
+        if len(rows) > _ROWS + 1:
+            rows[_ROWS:] = [["...", *[""] * (len(table.columns) - 1)]]
         lines += [table.title, *_aligned([table.columns, *rows]), ""]
     lines += [*findings.assumptions, f"Model: {findings.model}."]
     if health := findings.health:  # the details of any trouble have been given as a notice
@@ -36,4 +38,4 @@ def _text(cell: Cell) -> str:
 
 def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return ["  " + "   ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]
+    return ["  " + "   ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip() for row in rows]

@@ -18,7 +18,7 @@ from bayesclv.study import Study
 
 SIMULATIONS, FEWEST_DRAWS = 20_000_000, 500  # customers × draws for a total, and the least for a steady interval
 _LISTED = 10
-_AT_RISK = (0.01, 0.75)  # P(alive): in doubt, but not long gone
+_AT_RISK = (0.2, 0.8)  # P(alive): in doubt, but not long gone
 _LONGEST_FAN = 60  # months
 _MODELS = {"ModifiedBetaGeoNBD": "MBG/NBD", "BetaGeoNBD": "BG/NBD", "ParetoNBD": "Pareto/NBD"}
 
@@ -30,7 +30,7 @@ def customer_result(study: Study, outlook: Outlook, source: str, check: Callable
         "purchases": study.purchases(outlook.horizon, outlook.discount if outlook.is_endless else 0),
     }
     span = "from now on" if outlook.is_endless else f"in the next {outlook.horizon}"
-    labels = {"p_alive": "Still customers", "purchases": f"Purchases {span}{', discounted' * outlook.is_endless}"}
+    labels = {"p_alive": "Still active", "purchases": f"Purchases {span}{', discounted' * outlook.is_endless}"}
     if study.spend:
         forecasts["value"] = study.value(outlook.horizon, outlook.discount, outlook.margin)
         labels["value"] = f"Value {span}"
