@@ -129,7 +129,7 @@ def calibration(check: Holdout, target: str | None = None, *, bins: int = 10, ax
     )
     held = f"{check.prob:.0%} intervals held for {check.scores['coverage'][target]:.1%}"
     ax.set(xlabel="Where the actual value fell in its forecast (randomised PIT)", ylabel="Share of customers")
-    ax.set(title=f"Calibration of {target}: {held}", xlim=(0, 1), ylim=(0, 1.25 * max(shares.max(), upper)))
+    ax.set(title=f"{target.capitalize()}: {held}", xlim=(0, 1), ylim=(0, 1.25 * max(shares.max(), upper)))
     style.percent(ax)
     ax.legend(frameon=False, ncols=2, loc="upper center")
     return ax
@@ -156,7 +156,7 @@ def backtest(scores: pd.DataFrame, target: str | None = None, *, ax: Axes | None
     ax.axhline(0, color=style.ACTUAL_COLOR, linewidth=1)
     shown = np.arange(len(ends))[:: len(ends) // 7 + 1]
     ax.set_xticks(shown, [str(end).removesuffix(" 00:00:00") for end in ends[shown]])
-    ax.set(xlabel="Cut-off", ylabel="Error of the total, with its interval", title=f"Backtest of {style.plain(target)}")
+    ax.set(xlabel="Cut-off", ylabel="Error of the total, with its interval", title=f"Backtest: {style.plain(target)}")
     ax.set_xlim(-0.5, len(ends) - 0.5)
     style.percent(ax)
     ax.legend(frameon=False)

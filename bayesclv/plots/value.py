@@ -124,5 +124,5 @@ def fan(
     ax.set_ylim(bottom=0)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 3, 6, 10]))
     style.thousands(ax)
-    ax.legend(frameon=False, ncols=4, loc="lower right")
+    ax.legend(frameon=False, ncols=1 if cumulative else 4, loc="upper left" if cumulative else "lower right")
     return ax

@@ -18,7 +18,7 @@ def customers(cdnow):
 
 @pytest.fixture(scope="session")
 def published():
-    """The two fits of Fader, Hardie and Lee (2005), section 7."""
+    """The maximum-likelihood fits of Fader, Hardie and Lee (2005), section 7, to one more digit."""
     return {
         "BG/NBD": clv.BetaGeoNBD().with_parameters(unit="week", r=0.2426, alpha=4.4136, a=0.7929, b=2.4259),
         "Pareto/NBD": clv.ParetoNBD().with_parameters(unit="week", r=0.5533, alpha=10.5777, s=0.6062, beta=11.6687),
