@@ -110,7 +110,7 @@ class UnitSalesFit(Fit):
             expected = self._at(draws).expected_counts(cohorts, np.arange(2.0))
             return deal(stream(self.seed, "buyers", draws[0]), weeks.counts.sum(axis=1), expected)[..., 1]
 
-        rows = weeks.rows(len(weeks.triers)).adding(buyers=weeks.buyers).adding(buyers=weeks.counts[:, 1:].sum(axis=1))
+        rows = weeks.rows(len(weeks.triers)).adding(buyers=weeks.buyers)
         return self._by_week(Forecast, "buyers", "log-likelihood", rows, log_likelihood, buyers, self.seed)
 
     def simulate(self, triers: Any, *, top: int = 10, seed: int | None = None) -> pd.DataFrame:
