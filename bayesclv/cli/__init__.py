@@ -51,6 +51,6 @@ def _run(options: Namespace, messages: Messages) -> None:
             from bayesclv.report.page import render
 
             messages.say("Checking the model on a holdout, and drawing the report.")
-            page = render(result.findings, result.evidence(), [messages.with_flags(said) for said in notices])
+            page = render(result.findings, result.evidence(), notices, messages.with_flags)
     written = write_outputs(options, result, page)
     show(f"{findings_text(result.findings)}\n{written}", sys.stdout)

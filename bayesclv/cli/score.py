@@ -27,8 +27,8 @@ def run(options: Namespace) -> Result:
         spend = None
     elif spend is None:
         tell("The saved fit has no model of spend, so there is no value.")
-    if any(each and each.diagnostics and each.diagnostics.problems for each in (fit, spend)):
-        notice("The sampler had trouble when this fit was made. Make it again with more draws.")
+    for said in [*fit.notices, *(spend.notices if spend else ())]:
+        notice(said)
 
     def scored(end: str | None, holdout_end: str | None = None) -> Study:
         customers = summarize(log, unit=fit.unit or "week", end=end, holdout_end=holdout_end, keep=keep, **columns)

@@ -119,6 +119,7 @@ class Findings:
     assumptions: Sequence[str]
     model: str
     health: Diagnostics | None
+    cautions: Sequence[str]
 
 
 @dataclass(frozen=True)

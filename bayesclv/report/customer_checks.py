@@ -8,13 +8,14 @@ import pandas as pd
 from bayesclv.data.dates import iso
 from bayesclv.data.units import horizon_in
 from bayesclv.report.content import Check, Outlook, Picture
-from bayesclv.report.customers import thinned
+from bayesclv.report.customers import thinned, with_draws
 from bayesclv.report.figures import comparisons, doubts
 from bayesclv.report.text import counted, number
 from bayesclv.study import Study
 from bayesclv.validation.holdout import holdout
 
 _SHORTEST_LOG = 84  # days, which leave eight weeks to fit and four to check
+_DRAWS = 1000  # enough to say whether an interval held
 
 type StudyAt = Callable[..., Study]  # from `end=` and `holdout_end=`
 
@@ -45,7 +46,7 @@ def check_since_fit(study: Study, study_at: StudyAt) -> Check:
 def _check(study_at: StudyAt, cut: pd.Timestamp, end: pd.Timestamp, fitted: str) -> Check:
     from bayesclv import plots  # Matplotlib is slow to import
 
-    earlier = thinned(study_at(end=cut, holdout_end=end))
+    earlier = thinned(with_draws(study_at(end=cut, holdout_end=end), _DRAWS))
     fit, customers, days = earlier.fit, earlier.customers, (end - cut).days
     result = holdout(fit, customers, spend=earlier.spend)
     scores = result.scores.loc["purchases"]

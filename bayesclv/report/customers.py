@@ -12,11 +12,11 @@ from bayesclv.data.units import horizon_in
 from bayesclv.forecast.forecast import Forecast
 from bayesclv.notices import tell
 from bayesclv.report.content import Answer, Cell, Check, Evidence, Findings, Outlook, Picture, Result, Table
-from bayesclv.report.figures import attempted, estimate, estimate_columns, estimate_in, health
+from bayesclv.report.figures import attempted, cautions, estimate, estimate_columns, estimate_in, health
 from bayesclv.report.text import counted, number, percent
 from bayesclv.study import Study
 
-SIMULATIONS, FEWEST_DRAWS = 20_000_000, 500  # customers × draws for a total, and the least for a steady interval
+SIMULATIONS, FEWEST_DRAWS = 10_000_000, 500  # customers × draws for a total, and the least for a steady interval
 _LISTED = 10
 _AT_RISK = (0.2, 0.8)  # P(alive): in doubt, but not long gone
 _LONGEST_FAN = 60  # months
@@ -58,6 +58,7 @@ def customer_result(study: Study, outlook: Outlook, source: str, check: Callable
         ],
         model=_model(study),
         health=health(study.fit, study.spend),
+        cautions=cautions(study.fit, study.spend),
     )
 
     def evidence() -> Evidence:
@@ -70,10 +71,14 @@ def customer_result(study: Study, outlook: Outlook, source: str, check: Callable
 def thinned(study: Study) -> Study:
     """The study with no more draws than its size can afford."""
     wanted = max(SIMULATIONS // study.size, FEWEST_DRAWS)
-    fit = study.fit.thin(wanted)
-    if fit.draws.size < study.fit.draws.size:
-        tell(f"For {study.size:,} customers, forecasts use {fit.draws.size:,} of the {study.fit.draws.size:,} draws.")
-    return replace(study, fit=fit, spend=study.spend and study.spend.thin(wanted))
+    fewer = with_draws(study, wanted)
+    if (used := fewer.fit.draws.size) < study.fit.draws.size:
+        tell(f"For {study.size:,} customers, forecasts use {used:,} of the {study.fit.draws.size:,} draws.")
+    return fewer
+
+
+def with_draws(study: Study, draws: int) -> Study:
+    return replace(study, fit=study.fit.thin(draws), spend=study.spend and study.spend.thin(draws))
 
 
 def _histories(study: Study) -> pd.DataFrame:
@@ -140,8 +145,9 @@ def _segments(table: pd.DataFrame, totals: dict[str, xr.DataArray]) -> Table:
 
 def _pictures(study: Study, outlook: Outlook, worth: Forecast) -> list[Picture]:
     from bayesclv import plots  # Matplotlib is slow to import
+    from bayesclv.plots.style import DRAWS
 
-    months = horizon_in("month", outlook.horizon)
+    study, months = with_draws(study, DRAWS), horizon_in("month", outlook.horizon)
     horizon = outlook.horizon if months <= _LONGEST_FAN else f"{_LONGEST_FAN} months"
     ahead = study.value(horizon, outlook.discount, outlook.margin) if study.spend else study.purchases(horizon)
     every = "1 month" if months >= 4 else "1 week" if months >= 0.9 else "1 day"

@@ -42,6 +42,11 @@ def health(*fits: Fit | None) -> Diagnostics | None:
     )
 
 
+def cautions(*fits: Fit | None) -> list[str]:
+    """What the fits said of their data, which a reader should meet beside the answer."""
+    return [said for fit in fits if fit for said in fit.notices if said != str(fit.diagnostics)]
+
+
 def doubts(*fits: Fit | None) -> list[str]:
     """A remark for a check whose own fit was unhealthy."""
     found = health(*fits)

@@ -3,8 +3,9 @@
 import base64
 import io
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib.metadata import version
+from typing import Any
 
 import jinja2
 import matplotlib
@@ -16,7 +17,7 @@ from bayesclv.report.content import Estimate, Evidence, Findings, Picture
 from bayesclv.report.text import number, printable
 
 _INCHES = (5.4, 3.7)  # small, so that the lettering is still legible on a phone
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # the browser sets the text, and has the glyphs of every script
     "svg.hashsalt": "bayesclv",  # the same run gives the same bytes
     "text.usetex": False,
@@ -26,7 +27,8 @@ _STYLE = {
 }
 
 
-def render(findings: Findings, evidence: Evidence, notices: Sequence[str]) -> str:
+def render(findings: Findings, evidence: Evidence, notices: Sequence[str], reworded: Callable[[str], str]) -> str:
+    """The page. What the library said, in `notices` and in the findings' cautions, goes through `reworded`."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("bayesclv.report", "templates"),
         autoescape=True,
@@ -43,7 +45,8 @@ def render(findings: Findings, evidence: Evidence, notices: Sequence[str]) -> st
         check_pictures=_drawn(evidence.check.pictures),
         pictures=_drawn(evidence.pictures),
         tables=[table for table in (findings.highlight, *evidence.tables) if table],
-        notices=notices,
+        cautions=[reworded(said) for said in findings.cautions],
+        notices=[reworded(said) for said in notices if said not in findings.cautions],
         version=version("bayesclv"),
     )
 

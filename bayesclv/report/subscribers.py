@@ -12,7 +12,7 @@ from bayesclv.forecast.forecast import Forecast
 from bayesclv.forecast.periods import MOST_PERIODS
 from bayesclv.models.retention_fit import RetentionFit
 from bayesclv.report.content import Answer, Cell, Check, Evidence, Findings, Outlook, Picture, Result, Table
-from bayesclv.report.figures import attempted, bounds, comparisons, doubts, estimate, estimate_columns, health
+from bayesclv.report.figures import attempted, bounds, cautions, comparisons, doubts, estimate, estimate_columns, health
 from bayesclv.report.text import counted, number, percent
 from bayesclv.validation.holdout import holdout
 from bayesclv.validation.renewals import cohort_ages, split_renewals
@@ -85,6 +85,7 @@ def subscriber_result(
         ],
         model=f"{_MODELS[type(fit.model).__name__]}{pooling}",
         health=health(fit),
+        cautions=cautions(fit),
     )
 
     def evidence() -> Evidence:

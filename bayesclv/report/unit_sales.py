@@ -19,7 +19,7 @@ from bayesclv.report.content import (
     Result,
     Table,
 )
-from bayesclv.report.figures import attempted, bounds, doubts, estimate, estimate_columns, health
+from bayesclv.report.figures import attempted, bounds, cautions, doubts, estimate, estimate_columns, health
 from bayesclv.report.text import counted, number
 
 _FEWEST_WEEKS = 6  # four to fit, and two to check
@@ -77,6 +77,7 @@ def sales_result(
         ],
         model=f"trial/repeat, with {fit.model.trial} trial and {fit.model.repeat} repeat units".replace("_", "-"),
         health=health(fit),
+        cautions=cautions(fit),
     )
 
     def evidence() -> Evidence:
@@ -101,23 +102,24 @@ def _check(fit: UnitSalesFit, table: pd.DataFrame, actual: pd.DataFrame | None, 
         method = f"The same model was fitted again to weeks 1 to {seen}. Of later weeks it knew only the new customers."
 
     if actual is None:  # a table does not say how many units its top bin holds, but it does count the buyers
-        label, forecast = "Weekly buyers, added up", fit.pointwise(table).draws()
+        label, forecast = "Weekly buyers, added up", fit.pointwise(table)
         happened = (table["triers"].cumsum() - table["0"]).to_numpy()
         pictures = []
     else:
-        label, forecast = "Repeat units", fit.sales(table, last, "repeat").draws()
+        label, forecast = "Repeat units", fit.sales(table, last, "repeat")
         happened = actual["repeat"].to_numpy()
         draw = partial(plots.sales_forecast, fit, table, last, "repeat", actual=actual)
         pictures = [
             Picture(f"The model had seen no sales after week {seen}.", draw),
             Picture("The same sales, added up.", partial(draw, cumulative=True)),
         ]
-    draws, happened = forecast.to_numpy().reshape(-1, last)[:, seen:], happened[seen:last]
+    draws, happened = forecast.draws().to_numpy().reshape(-1, last)[:, seen:], happened[seen:last]
+    mean = None if actual is None else forecast.mean().to_numpy()[seen:].sum()
     lower, upper = bounds(draws, axis=0)
     held = ((lower <= happened) & (happened <= upper)).sum()
     return Check(
         method,
-        [Comparison(f"{label}, weeks {seen + 1} to {last}", estimate(draws.sum(axis=1)), happened.sum())],
+        [Comparison(f"{label}, weeks {seen + 1} to {last}", estimate(draws.sum(axis=1), mean), happened.sum())],
         [f"Week by week, the 90% intervals held in {held} of {counted(last - seen, 'week')}.", *doubts(fit)],
         pictures,
     )

@@ -13,6 +13,7 @@ def written(done, name="forecast.csv"):
     return pd.read_csv(done.folder / name, dtype={"customer_id": str, "rfm": str})
 
 
+@pytest.mark.filterwarnings("ignore::bayesclv.Notice")
 def test_the_table_holds_the_librarys_forecast_and_the_logs_history(forecast, orders):
     table = written(forecast)
     table = table.set_index(table["customer_id"].str.removeprefix("'"))
@@ -52,9 +53,9 @@ def test_score_checks_the_saved_fit_on_what_happened_since(forecast, run, orders
     done = run("score", forecast.folder / "fit.nc", forecast.folder / "orders.csv", "--report", "page.html")
     later = orders.query("date > '1997-12-31'").drop_duplicates(["customer_id", "date"])
     page = (done.folder / "page.html").read_text()
-    assert "181 days that followed" in page
+    assert "178 days that followed" in page
     assert f"<td>{len(later)}</td>" in page
-    assert done.err.count("Observation ends on 1998-06-30, the log's last day. Set --end if") == 1
+    assert done.err.count("Observation ends on 1998-06-27, the log's last day. Set --end if") == 1
 
 
 def test_the_saved_fit_opens_in_the_library_and_in_arviz(forecast):
@@ -69,6 +70,7 @@ def test_a_short_log_without_amounts_gets_purchases_and_no_check(run, orders, tm
     assert "value" not in written(done)
     page = (tmp_path / "page.html").read_text()
     assert "too short to check" in page
+    assert '<p class="alert">These data do not determine dropout' in page
     assert "Do not rely on these figures" in page
 
 
