@@ -105,6 +105,8 @@ class Rows:
         """The distinct rows in a fixed order, with their total counts."""
         first, inverse = distinct(self.columns.values())
         count = np.bincount(inverse, self.count)
+        if not count.any():
+            raise ValueError("Column 'count' is 0 in every row.")
         return select(self.columns, first[count > 0]), count[count > 0]
 
 

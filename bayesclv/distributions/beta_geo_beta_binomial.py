@@ -14,6 +14,8 @@ from bayesclv.special.integrals import discounted_sum
 from bayesclv.special.partial_series import log_partial_series
 from bayesclv.special.rising import log_beta_survival, log_rising
 
+_LONGEST_SUM = 10_000
+
 
 @dataclass(frozen=True)
 class BetaGeoBetaBinomialProcess(PurchaseProcess):
@@ -81,7 +83,9 @@ class BetaGeoBetaBinomialProcess(PurchaseProcess):
         return self.trait_means()[0] * discounted_sum(self._reaches, horizon, rate)
 
     def probability(self, n: int, t: Array) -> np.ndarray:
-        last = int(np.floor(t + 1e-9))
+        last = int(np.max(t) + 1e-9)
+        if last > _LONGEST_SUM:
+            raise ValueError(f"The chance of a count is given for at most {_LONGEST_SUM:,} opportunities ahead.")
         total = np.full(np.broadcast(*vars(self).values()).shape, float(last == n == 0))
         for active in range(max(n, 1), last + 1):
             ways = gammaln(active + 1) - gammaln(n + 1) - gammaln(active - n + 1)

@@ -20,8 +20,8 @@ def log_or_zero(amount: Array) -> Array:
 class SpendProcess(Formulas):
     """Each repeat purchase is Gamma(p, ν), with the customer's own ν ~ Gamma(q, v).
 
-    The first purchase is one more gamma draw, with shape `p_first` and `first_ratio` times the customer's mean. The data
-    are `n` repeat amounts with their `mean`, and the `first` amount; either amount is 0 where there is none.
+    The first purchase is one more gamma draw, with shape `p_first` and `first_ratio` times the customer's mean. The
+    data are `n` repeat amounts with their `mean`, and the `first` amount; either is 0 where there is none.
     """
 
     p: Array

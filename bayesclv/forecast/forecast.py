@@ -266,8 +266,8 @@ class Forecast:
     def _whole_counts(self, table: Rows) -> np.ndarray:
         if self._question.simulates_customers and table.count.sum() * self._question.draws > MOST_SIMULATED:
             raise ValueError(
-                f"A total over {table.count.sum():,.0f} customers and {self._question.draws:,} draws is past the limit of "
-                f"{MOST_SIMULATED:.0e} simulations. Use fewer draws with fit.thin(), or weight mean() by the counts."
+                f"A total over {table.count.sum():,.0f} customers and {self._question.draws:,} draws is past the "
+                f"limit of {MOST_SIMULATED:.0e} simulations. Use fewer draws with fit.thin(), or use mean()."
             )
         return np.round(table.count).astype(np.int64)
 
@@ -280,7 +280,10 @@ class Forecast:
 
     def _finite(self, values: np.ndarray) -> np.ndarray:
         if not np.isfinite(values).all():
-            raise ValueError(f"The {self._question.description} is infinite or out of range at these parameters.")
+            raise ValueError(
+                f"At these parameters the {self._question.name} would be infinite or out of range. If the "
+                "question has no horizon and no discount, give it one of the two."
+            )
         return values
 
     def _require_order(self, request: str) -> None:
@@ -301,5 +304,6 @@ class Forecast:
 def _require_small(values: int, request: str, alternative: str) -> None:
     if values > LARGEST_ARRAY:
         raise ValueError(
-            f"{request} would take {values * 8e-9:,.1f} GB, past the limit of {LARGEST_ARRAY * 8e-9:.0f} GB. {alternative}"
+            f"{request} would take {values * 8e-9:,.1f} GB, past the limit of {LARGEST_ARRAY * 8e-9:.0f} GB. "
+            + alternative
         )

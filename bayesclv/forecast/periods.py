@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from bayesclv.data.rows import Rows
-from bayesclv.data.units import Horizon, horizon_in
+from bayesclv.data.units import Ahead, Horizon, horizon_in
 from bayesclv.forecast.chance import Chance
 from bayesclv.forecast.forecast import Answers, Forecast, Question
 
@@ -25,9 +25,12 @@ class TimedAnswers(Answers):
 class TimedForecast(Forecast):
     """A `Forecast` of purchases or money over a horizon."""
 
-    def __init__(self, question: Question, rows: Rows, reread: Callable[[Sequence[str]], Rows], horizon: float) -> None:
+    def __init__(self, question: Question, rows: Rows, reread: Callable[[Sequence[str]], Rows], ahead: Ahead) -> None:
         super().__init__(question, rows, reread)
-        self._horizon = horizon
+        self._horizon = ahead.horizon
+        if ahead.horizon == math.inf and ahead.rate == 0:
+            # Every outcome would be finite even where their mean is not, so find out now.
+            self._finite(self._means)
 
     def by_period(self, every: Horizon = "1 month") -> xr.DataArray:
         """Outcome draws of the whole table's sum in each period, over (chain, draw, period).

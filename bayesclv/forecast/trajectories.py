@@ -1,6 +1,7 @@
 """Simulated futures of customers: who is alive, how often they buy, when, and for how much."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,12 @@ from bayesclv.forecast.chance import Chance, first_uniform, restart, steerable_g
 from bayesclv.special.integrals import FORGOTTEN
 from bayesclv.special.kernels import inlined, kernel, subroutine
 
-_TIMED_SINGLY = 64  # a customer with more purchases than this has them timed in as many spans instead
+_MOST_SPANS, _SPAN_DISCOUNT = 16, 0.05  # many purchases are timed by the span, each with about this much discounting
 _AT_ANY_TIME, _AFTER_A_PURCHASE = int(Dropout.AT_ANY_TIME), int(Dropout.AFTER_A_PURCHASE)
+
+type Purchases = tuple[float, float, bool, float, float]  # `_count`'s three, a purchase's gamma shape, and the amount
+type Clock = tuple[np.ndarray, np.ndarray, np.ndarray]  # one draw's knots, readings and speeds
+type Periods = tuple[np.ndarray, np.ndarray, np.ndarray]  # their ends, their sums, and room for one customer's
 
 
 class Customers(NamedTuple):
@@ -39,11 +44,15 @@ def simulate(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Discounted purchases or spend over (draw, row), and the sum of all rows over (draw, period)."""
     generator, state = steerable_generator()
+    totals, by_period = np.zeros(customers.alive.shape), np.zeros((len(draws), len(timeline.period_ends)))
     keys = chance.draw_keys(draws), chance.keys, chance.counts
-    return _simulate(generator, state, int(dropout), *customers, *timeline, *keys)
+    _simulate(
+        generator, state, int(dropout), *customers, *timeline, *keys, totals, by_period, np.zeros(by_period.shape[1])
+    )
+    return totals, by_period
 
 
-@kernel
+@partial(kernel, allocates=False)
 def _simulate(
     rng: np.random.Generator,
     state: np.ndarray,
@@ -61,13 +70,16 @@ def _simulate(
     draw_keys: np.ndarray,
     keys: np.ndarray,
     counts: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    totals, by_period = np.zeros(alive.shape), np.zeros((len(alive), len(period_ends)))
+    totals: np.ndarray,
+    by_period: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
     horizon = min(horizon, FORGOTTEN / rate + 1) if rate else horizon
+    discrete = dropout != _AT_ANY_TIME and dropout != _AFTER_A_PURCHASE
     timed = rate > 0 or len(period_ends) > 0
     for draw in range(len(alive)):
-        reading, speed, periods = readings[draw], speeds[draw], by_period[draw]
-        span = _read(knots, reading, speed, horizon)
+        clock, periods = (knots, readings[draw], speeds[draw]), (period_ends, by_period[draw], scratch)
+        span = _read(clock, horizon)
         for row in range(len(keys)):
             for customer in range(counts[row]):
                 key = keys[row] + np.uint64(customer)
@@ -91,10 +103,10 @@ def _simulate(
                         rng.standard_gamma(n * shape) * spend[2, draw, row] / rng.standard_gamma(spend[1, draw, row])
                     )
                 if timed:
-                    purchases = (n, active, ends_buying, shape, amount)
-                    amount = _place(rng, dropout, purchases, rate, knots, reading, speed, period_ends, periods)
+                    amount = _present_value(
+                        rng, discrete, (n, active, ends_buying, shape, amount), rate, clock, periods
+                    )
                 totals[draw, row] += amount
-    return totals, by_period
 
 
 @inlined
@@ -116,60 +128,97 @@ def _count(
 
 
 @subroutine
-def _place(
-    rng: np.random.Generator,
-    dropout: int,
-    purchases: tuple[float, float, bool, float, float],
-    rate: float,
-    knots: np.ndarray,
-    reading: np.ndarray,
-    speed: np.ndarray,
-    period_ends: np.ndarray,
-    periods: np.ndarray,
+def _present_value(
+    rng: np.random.Generator, discrete: bool, purchases: Purchases, rate: float, clock: Clock, periods: Periods
 ) -> float:
-    """Share an amount among the purchases, time them, add them to their periods and return their present value."""
-    left, active, ends_buying, shape, amount = purchases
-    discrete = dropout != _AT_ANY_TIME and dropout != _AFTER_A_PURCHASE
-    in_spans = left > _TIMED_SINGLY
-    width = _time_of(knots, reading, speed, active) / _TIMED_SINGLY if in_spans else 0.0
-    present, step = 0.0, 0
-    while left > 0:
-        taken = 1.0
-        if discrete:
-            step += 1
-            start = stop = float(step)
-            taken = 1.0 if rng.random() * (active - step + 1) < left else 0.0
-        elif ends_buying or not in_spans:
-            start = stop = _time_of(knots, reading, speed, active if ends_buying else active * rng.random())
-            ends_buying = False
-        else:
-            start, stop, step = step * width, (step + 1) * width, step + 1
-            passed = _read(knots, reading, speed, start)
-            share = (_read(knots, reading, speed, stop) - passed) / (active - passed)
-            taken = left if step == _TIMED_SINGLY else _binomial(rng, left, min(share, 1.0))
-        if taken == 0:
-            continue
-        if taken == left:
-            part = amount
-        else:
-            part = amount * (_beta(rng, taken * shape, (left - taken) * shape) if shape else taken / left)
-        amount, left = amount - part, left - taken
-        fading = rate * (stop - start)
-        part *= math.exp(-rate * start) * (-math.expm1(-fading) / fading if fading else 1.0)
-        present += part
-        if len(periods):
-            _spread(period_ends, periods, start, stop, part)
+    """Time a customer's purchases, add them to their periods if there are any, and return their present value."""
+    n, active = purchases[:2]
+    ends, sums, own = periods
+    duration = _time_of(clock, active)
+    spans = min(np.ceil(rate * duration / _SPAN_DISCOUNT), _MOST_SPANS)
+    if discrete or n <= max(spans, 2):
+        return _singly(rng, discrete, purchases, rate, clock, ends, sums)
+    present = _in_spans(rng, purchases, rate, clock, duration, max(spans, 1), ends[:0], own)
+    if len(ends):
+        # Timing them again by period moves the present value a little, which is taken back so that periods add up.
+        for period in range(len(ends)):
+            own[period] = 0.0
+        again = _in_spans(rng, purchases, rate, clock, duration, len(ends), ends, own)
+        for period in range(len(ends)):
+            sums[period] += own[period] * (present / again if again else 0.0)
     return present
 
 
 @subroutine
-def _spread(ends: np.ndarray, periods: np.ndarray, start: float, stop: float, amount: float) -> None:
-    period = _piece(ends, start - 1e-9) + 1 if ends[0] <= start - 1e-9 else 0
-    while period < len(ends) - 1 and ends[period] < stop - 1e-9:
-        part = amount * (ends[period] - start) / (stop - start)
-        periods[period] += part
-        amount, start, period = amount - part, ends[period], period + 1
-    periods[min(period, len(ends) - 1)] += amount
+def _singly(
+    rng: np.random.Generator,
+    discrete: bool,
+    purchases: Purchases,
+    rate: float,
+    clock: Clock,
+    ends: np.ndarray,
+    sums: np.ndarray,
+) -> float:
+    left, active, ends_buying, shape, amount = purchases
+    present = time = 0.0
+    while left > 0:
+        if discrete:
+            time += 1
+            if rng.random() * (active - time + 1) >= left:
+                continue
+        else:
+            time = _time_of(clock, active if ends_buying else active * rng.random())
+        part = amount * _share(rng, 1.0, left, shape)
+        amount, left, ends_buying = amount - part, left - 1, False
+        part *= math.exp(-rate * time)
+        present += part
+        if len(ends):
+            sums[min(_piece(ends, time - 1e-9) + (ends[0] <= time - 1e-9), len(ends) - 1)] += part
+    return present
+
+
+@subroutine
+def _in_spans(
+    rng: np.random.Generator,
+    purchases: Purchases,
+    rate: float,
+    clock: Clock,
+    duration: float,
+    spans: float,
+    ends: np.ndarray,
+    sums: np.ndarray,
+) -> float:
+    """The spans are the periods that `ends` gives or, with none, lengthen as the discount fades."""
+    left, active, ends_buying, shape, amount = purchases
+    last = amount * _share(rng, 1.0, left, shape) if ends_buying else 0.0
+    amount, left, present, start = amount - last, left - ends_buying, 0.0, 0.0
+    for span in range(int(spans)):
+        edge = ends[span] if len(ends) else duration * ((span + 1) / spans) ** 2
+        is_final = span == spans - 1 or edge >= duration
+        stop = active if is_final else min(_read(clock, edge), active)
+        taken = left if is_final or stop == active else _binomial(rng, left, (stop - start) / (active - start))
+        part = amount * _share(rng, taken, left, shape)
+        amount, left = amount - part, left - taken
+        # Two mirrored times leave the discount's mean right on any clock, and add next to no noise.
+        offset = (stop - start) * rng.random()
+        part *= (
+            math.exp(-rate * _time_of(clock, start + offset)) + math.exp(-rate * _time_of(clock, stop - offset))
+        ) / 2
+        part += last * math.exp(-rate * duration) if is_final else 0.0
+        present, start = present + part, stop
+        if len(ends):
+            sums[span] = part
+        if is_final:
+            break
+    return present
+
+
+@inlined
+def _share(rng: np.random.Generator, some: float, among: float, shape: float) -> float:
+    """The share of an amount that belongs to `some` of the purchases that make it up."""
+    if some == 0 or some == among or shape == 0:
+        return some / max(among, 1.0)
+    return _beta(rng, some * shape, (among - some) * shape)
 
 
 @inlined
@@ -182,18 +231,20 @@ def _piece(starts: np.ndarray, value: float) -> int:
 
 
 @inlined
-def _read(knots: np.ndarray, reading: np.ndarray, speed: np.ndarray, time: float) -> float:
+def _read(clock: Clock, time: float) -> float:
+    knots, reading, speed = clock
     piece = _piece(knots, time)
     return reading[piece] + (time - knots[piece]) * speed[piece]
 
 
 @inlined
-def _time_of(knots: np.ndarray, reading: np.ndarray, speed: np.ndarray, shown: float) -> float:
+def _time_of(clock: Clock, shown: float) -> float:
+    knots, reading, speed = clock
     piece = _piece(reading, shown)
     return knots[piece] + (shown - reading[piece]) / speed[piece]
 
 
-@inlined
+@partial(subroutine, _nrt=True)  # Numba's sampler makes a list for large means
 def _poisson(rng: np.random.Generator, mean: float) -> float:
     return float(rng.poisson(min(mean, 1e15)))
 

@@ -3,6 +3,7 @@
 The cache is keyed on the graph as built, so that a later process neither differentiates nor rewrites it.
 """
 
+import gc
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -141,7 +142,7 @@ def _load(form: Form, key: str, shared: list[Any], compile_body: Callable[[], An
     @overload(graph, inline="always", strict=False)
     def compile_only_on_a_cache_miss(*arguments: Any) -> Any:
         if form is DENSITY and not compiled.cache_info().currsize:
-            logger.info("Compiling this model. It happens once, and takes a few seconds.")
+            logger.info("Compiling this model. It happens once, and takes 10 to 30 seconds.")
         return compiled()
 
     arguments, word = [], 2
@@ -152,7 +153,13 @@ def _load(form: Form, key: str, shared: list[Any], compile_body: Callable[[], An
     source = form.source.format(prologue=_PROLOGUE.format(words=word, arguments=", ".join(arguments)))
     names = {"np": np, "carray": numba.carray, "pointer": _pointer, "graph": graph, "__name__": __name__}
     entry = compile_numba_function_src(source, "entry", global_env=names, cache_key=key)
-    return numba.cfunc(form.signature, cache=bool(pytensor.config.numba__cache))(entry)
+    collecting = gc.isenabled()
+    gc.disable()  # compiling makes millions of objects that all stay in use, and looking through them takes seconds
+    try:
+        return numba.cfunc(form.signature, cache=bool(pytensor.config.numba__cache))(entry)
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _compile(position: Variable, outputs: Sequence[Variable], shared: list[Any], finish: Callable[..., Any]) -> Any:

@@ -22,14 +22,14 @@ class CalendarFit(PurchaseFit):
     """A fitted purchase model with calendar effects. Each draw has one simulated future for the whole base."""
 
     def multiplier(self, horizon: Horizon = "12 months", *, seed: int | None = None) -> xr.DataArray:
-        """The factor by which buying was, and may be, faster than usual: its mean in each month, over (chain, draw, month).
+        """How much faster than usual buying was, and may be, in each month, over (chain, draw, month).
 
         It runs from the start of the log to `horizon` past the fit's end. The coordinate `future` marks the months that
         start after the end, which are the paths that forecasts with the same seed use.
         """
         end = self.facts["end_day"]
         ahead = min(horizon_in(self.unit, horizon) * conversion(self.unit, "day"), SIMULATED_DAYS)
-        months = np.arange(month_of(self.facts["first_day"]), month_of(end + int(ahead)) + 1)
+        months = np.arange(int(month_of(self.facts["first_day"])), int(month_of(end + int(ahead))) + 1)
         edges = first_day_of(np.r_[months, months[-1] + 1])
         starts, logs = self.log_multiplier(edges[0], edges[-1], self.seed_for(seed))
         means = np.diff(Clock.running_at(starts - 1.0, np.exp(logs)).read(edges - 1.0)) / np.diff(edges)

@@ -80,7 +80,7 @@ class Fit:
         return Draws(self.idata["posterior"].to_dataset())
 
     def summary(self, prob: float = 0.9) -> pd.DataFrame:
-        """Each parameter's `mean` and, for a posterior, its `sd` and central interval, with NUTS's `ess_bulk` and `r_hat`."""
+        """Each parameter's `mean` and, for a posterior, its `sd`, central interval, `ess_bulk` and `r_hat`."""
         posterior = self.idata["posterior"].to_dataset()
         names = [
             f"{name}[{label}]" if variable.ndim > 2 else str(name)
@@ -97,7 +97,7 @@ class Fit:
         return table
 
     def thin(self, draws: int) -> Self:
-        """The same fit with about this many of its draws, evenly spaced. Totals over a large base then take less time."""
+        """The same fit with about this many of its draws, evenly spaced, for quicker totals over a large base."""
         if draws < 1:
             raise ValueError(f"draws must be above 0, not {draws!r}.")
         return type(self)(

@@ -47,7 +47,7 @@ def declare_effects(
     return shifts[:-1], shifts[-1]
 
 
-def normal_effects(graph: Graph, name: str, sd: Any, information: np.ndarray, dims: str) -> Any:
+def normal_effects(graph: Graph, name: str, sd: Any, information: np.ndarray | float, dims: str) -> Any:
     """Effects that are Normal(0, sd), each sampled in units of its own posterior width.
 
     That is the non-centred form where data say little and the centred form where they say much, with no funnel.

@@ -99,7 +99,7 @@ class MixtureModel[FitType](Model[FitType]):
         )
 
     def _given(self, values: dict[str, Any]) -> tuple[Facts, dict[str, Any]]:
-        """Also takes `<trait>_coefficients={column: value}` for numeric covariates, and their `centres`, 0 by default."""
+        """Also takes `<trait>_coefficients={column: value}` for numeric covariates, and their `centres`."""
         values, covariates, coefficients = dict(values), {}, {}
         centres = values.pop("centres", {})
         for name, columns in self._covariate_columns.items():

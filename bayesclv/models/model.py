@@ -66,11 +66,11 @@ class Model[FitType]:
 
         Args:
             table: The model's kind of table, from any supported library.
-            method: "nuts" samples the posterior, and "laplace" its normal approximation. "map" and "mle" give one point.
+            method: "nuts" samples the posterior, and "laplace" its normal approximation. "map" and "mle" give a point.
             chains: The number of chains.
             draws: The draws kept in each chain.
             seed: Fixes the fit and, by default, its forecasts.
-            unit: The fit's unit of time. A table with a `unit` column is converted to it; one without is taken to be in it.
+            unit: The fit's unit of time. A table with a `unit` column is converted; one without is taken to be in it.
             log: The order log behind the table, which calendar effects need.
         """
         if method not in METHODS:

@@ -1,11 +1,9 @@
 """What all customers share each month, on the log scale: a drift that lasts, a swing that fades, and a yearly season.
 
 The drift is a random walk and the swing an AR(1), reflected at the ends of the log. On cosine waves both are then
-independent normals. Data fix only the sum of the three, so its waves are what is sampled, each in units of its own
-posterior width, and the season as its departure from what that sum implies.
+independent normals. Each wave is sampled in units of its own posterior width.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,6 +13,7 @@ from scipy.fft import dct
 
 from bayesclv.forecast.chance import stream
 from bayesclv.models.draws import Draws
+from bayesclv.models.hierarchy import normal_effects
 from bayesclv.models.priors import Graph, Prior
 from bayesclv.special.arrays import dot
 
@@ -44,68 +43,32 @@ def declare_levels(graph: Graph, months: np.ndarray, information: float, *, seas
 
     `information` is roughly the precision that data lend one month. A season needs a month to have come round twice.
     """
-    season, waves = season and len(months) > 12, cosine_waves(len(months))
+    waves = cosine_waves(len(months))
     graph.model.add_coord("month", np.datetime_as_string(months.astype("datetime64[M]")).tolist())
-    graph.model.add_coord("wave", range(len(waves) + season * len(_HARMONICS)))
+    graph.model.add_coord("wave", range(len(waves)))
     variances = declare_wave_variances(graph, len(months), typical_drift=0.06, typical_swing=0.08)
-    precision, basis = graph.data("wave_information", information), graph.data("waves", waves)
-    by_month = graph.within(dims="month")
-    if not season:
-        stretch = pt.sqrt(1 + variances * precision)
-        with graph.model:
-            amplitudes = pm.Normal("calendar_waves", 0, stretch, dims="wave") * pt.sqrt(variances) / stretch
+    by_month, basis = graph.within(dims="month"), graph.data("waves", waves)
+    if not season or len(months) <= 12:
+        amplitudes = normal_effects(graph, "calendar_waves", pt.sqrt(variances), information, "wave")
         return by_month.report("calendar_level", dot(amplitudes, basis))
 
+    graph.model.add_coord("month_of_year", _MONTHS_OF_YEAR)
+    graph.model.add_coord("harmonic", range(len(_HARMONICS)))
     patterns = _HARMONICS[:, months % 12] @ waves.T
     season_sd = graph.parameter("season_sd", Prior("HalfNormal", sigma=0.15))
-    widths = 1 / pt.sqrt(1 / (variances + season_sd**2 * graph.data("season_share", (patterns**2).sum(0))) + precision)
-    season_widths = 1 / pt.sqrt(dot(1 / variances, graph.data("squared_patterns", patterns.T**2)) + 1 / season_sd**2)
-    given = variances, widths, season_sd, season_widths, graph.data("patterns", patterns)
+    seen = (patterns**2).sum(axis=1) / (1 / max(information, 1e-9) + 0.08**2)
+    seasonal = normal_effects(graph, "season_harmonics", season_sd, seen, "harmonic")
+
+    # Where data fix a wave's sum, the sampler moves the sum; where they do not, its departure from the season.
+    implied = dot(seasonal, graph.data("patterns", patterns))
+    ratio = variances * graph.data("wave_information", information)
+    width, held = pt.sqrt(variances / (1 + ratio)), ratio / (1 + ratio)
     with graph.model:
-        coordinates = pm.CustomDist(
-            "calendar_waves",
-            *given,
-            dist=lambda *arguments: _SeasonalWaves(*arguments[:-1]).draw(),
-            logp=lambda value, *arguments: _SeasonalWaves(*arguments).log_density(value),
-            signature="(k),(k),(),(h),(h,k)->(w)",
-            dims="wave",
-        )
-    amplitudes, seasonal = _SeasonalWaves(*given).decode(coordinates)
-    total, effects = dot(amplitudes, basis), dot(seasonal, graph.data("harmonics", _HARMONICS))
-    graph.model.add_coord("month_of_year", _MONTHS_OF_YEAR)
-    graph.within(dims="month_of_year").report("season", effects)
+        moved = pm.Normal("calendar_waves", held * implied / width, pt.sqrt(1 + ratio), dims="wave")
+    total = dot((1 - held) * implied + width * moved, basis)
+    effects = graph.within(dims="month_of_year").report("season", dot(seasonal, graph.data("harmonics", _HARMONICS)))
     by_month.report("calendar_level", total - effects[graph.data("month_of_year_index", months % 12)])
     return total
-
-
-@dataclass(frozen=True)
-class _SeasonalWaves:
-    """The change of variable from the sampler's coordinates to the waves of the sum and the season's patterns."""
-
-    variances: Any
-    widths: Any
-    season_sd: Any
-    season_widths: Any
-    patterns: Any
-
-    def decode(self, value: Any) -> tuple[Any, Any]:
-        amplitudes = value[: -len(_HARMONICS)] * self.widths
-        return amplitudes, self._implied_season(amplitudes) + self.season_widths * value[-len(_HARMONICS) :]
-
-    def log_density(self, value: Any) -> Any:
-        amplitudes, seasonal = self.decode(value)
-        rest = pm.logp(pm.Normal.dist(dot(seasonal, self.patterns), pt.sqrt(self.variances)), amplitudes)
-        season = pm.logp(pm.Normal.dist(0, self.season_sd), seasonal)
-        return (rest + pt.log(self.widths)).sum() + (season + pt.log(self.season_widths)).sum()
-
-    def draw(self) -> Any:
-        seasonal = pm.Normal.dist(0, self.season_sd, size=len(_HARMONICS))
-        amplitudes = pm.Normal.dist(dot(seasonal, self.patterns), pt.sqrt(self.variances))
-        departures = (seasonal - self._implied_season(amplitudes)) / self.season_widths
-        return pt.concatenate([amplitudes / self.widths, departures])
-
-    def _implied_season(self, amplitudes: Any) -> Any:
-        return self.season_widths**2 * dot(amplitudes / self.variances, self.patterns, transposed=True)
 
 
 def future_levels(posterior: Draws, past: np.ndarray, months: int, seed: int, subject: str) -> np.ndarray:

@@ -68,18 +68,12 @@ class Graph:
         prior = self.used[name] = self.given.get(name, default)
         self.offered.append(name)
         family = getattr(pm, prior.distribution)
-        if transform is not None and name not in self.given:
+        if name in self.given:
+            _check_support(name, prior, default)
+        elif transform is not None:
             family = partial(family, default_transform=transform)
-        try:
-            with self.model:
-                variable = family(
-                    name + self._suffix, **{k: np.array(v) for k, v in prior.parameters.items()}, dims=self._dims
-                )
-        except TypeError as error:
-            raise ValueError(f"The prior of {name!r}, {prior}, has the wrong parameters: {error}") from None
-        if self.model.rvs_to_transforms[variable] is None and default.distribution != "Normal":
-            raise ValueError(f"The prior of {name!r}, {prior}, allows negative values. Use one like {default}.")
-        return variable
+        with self.model:
+            return family(name + self._suffix, **{k: np.array(v) for k, v in prior.parameters.items()}, dims=self._dims)
 
     def report(self, name: str, value: Any) -> Any:
         """Have `value` appear in the posterior."""
@@ -111,3 +105,24 @@ class Graph:
                 f"The prior for {unused[0]!r} has no place in this model, or repeats what another one sets. "
                 f"Priors can be given for: {', '.join(dict.fromkeys(self.offered))}."
             )
+
+
+def _check_support(name: str, prior: Prior, default: Prior) -> None:
+    try:
+        low, high = _support(prior)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"The prior of {name!r}, {prior}, has the wrong parameters: {error}") from None
+    least, most = _support(default)
+    if low < least or high > most:
+        fault = "allows negative values" if low < 0 <= least else f"must stay between {least:g} and {most:g}"
+        raise ValueError(f"The prior of {name!r}, {prior}, {fault}. Use one like {default}.")
+
+
+def _support(prior: Prior) -> tuple[float, float]:
+    with pm.Model(model=None) as model:
+        variable = getattr(pm, prior.distribution)("x", **prior.parameters)
+    ends = pm.math.constant(np.array([-np.inf, np.inf]))
+    if (transform := model.rvs_to_transforms[variable]) is not None:
+        ends = transform.backward(ends, *variable.owner.inputs)
+    low, high = np.sort(ends.eval(mode="FAST_COMPILE"))
+    return low, high

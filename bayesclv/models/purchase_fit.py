@@ -24,9 +24,10 @@ class PurchaseFit(MixtureFit):
     """A fitted purchase model. Each question takes a customer table, and a `seed` that is by default the fit's."""
 
     def p_alive(self, table: Any, *, seed: int | None = None) -> Forecast:
-        """The probability that each customer is still one. Its interval is for the probability; `total()` counts the living.
+        """The probability that each customer is still one. `total()` counts the living.
 
-        Under the BG/NBD it is 1 for every one-time buyer, since customers there leave only after a repeat purchase.
+        The interval is for the probability. Under the BG/NBD it is 1 for every one-time buyer, since customers there
+        leave only after a repeat purchase.
         """
         return self._event(table, "p_alive", "being alive", PurchaseScorer.p_alive, 0, seed)
 
@@ -52,7 +53,7 @@ class PurchaseFit(MixtureFit):
             )
 
         question = self.question("purchases", f"purchases {describe(ahead, rows.unit, discount)}", answers, seed)
-        return TimedForecast(question, rows, partial(self.read, table), ahead.horizon)
+        return TimedForecast(question, rows, partial(self.read, table), ahead)
 
     def new_customer_purchases(
         self, horizon: Horizon, discount: float = 0, *, seed: int | None = None, **covariates: Any
@@ -61,7 +62,7 @@ class PurchaseFit(MixtureFit):
         return self.purchases(new_customer(covariates), horizon, discount, seed=seed)
 
     def purchase_probability(self, table: Any, horizon: Horizon, n: int, *, seed: int | None = None) -> Forecast:
-        """The probability of exactly `n` purchases within the horizon. `total()` counts the customers who make that many."""
+        """The probability of exactly `n` purchases within the horizon. `total()` counts who makes that many."""
         if not isinstance(n, numbers.Integral) or not 0 <= n <= LARGEST_COUNT:
             raise ValueError(f"n must be a whole number from 0 to {LARGEST_COUNT:,}, not {n!r}.")
         if horizon == np.inf:
@@ -89,7 +90,7 @@ class PurchaseFit(MixtureFit):
         return Forecast(self.question("frequency", "log-likelihood", answers, self.seed), rows)
 
     def read(self, table: Any, needed: Sequence[str] = (), optional: Sequence[str] = ()) -> Rows:
-        """A table's checked histories in the fit's unit. A lazy table's rows are also kept apart on the further columns."""
+        """A table's checked histories in the fit's unit. A lazy table's rows stay apart on the further columns."""
         structure = self.structure
         rows = read_customers(
             table, [*HISTORY, *structure.table_columns, *needed], [*self.model.history_columns, *optional]

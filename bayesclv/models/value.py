@@ -120,4 +120,4 @@ def _value(
     question = fit.question("value", f"value {describe(ahead, rows.unit, discount)}", answers, seed)
     if spend.draws.size > fit.draws.size:
         question = replace(question, shape=spend.draws.shape)
-    return TimedForecast(question, rows, read, ahead.horizon)
+    return TimedForecast(question, rows, read, ahead)

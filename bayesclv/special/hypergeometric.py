@@ -14,7 +14,7 @@ from bayesclv.special.elementary import exp, log, softplus
 from bayesclv.special.kernels import inlined, kernel, subroutine
 from bayesclv.special.ops import elementwise
 
-LOWER_SWITCH, UPPER_SWITCH = 1 / 1024, 1024.0
+LOWER_SWITCH, UPPER_SWITCH = 1 / 8192, 8192.0
 _LANES = 64  # elements that share a depth of the fraction, and so run in vector instructions
 
 

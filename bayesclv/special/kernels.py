@@ -34,15 +34,15 @@ def _cache_by_source(function: Callable[..., Any]) -> None:
     CACHED_SRC_FUNCTIONS[function] = hashlib.sha256(f"{source}{constants}".encode()).hexdigest()[:24]
 
 
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compile `function` on first use, to run without the GIL."""
+def kernel(function: Callable[..., Any], *, allocates: bool = True) -> Any:
+    """Compile `function` on first use, to run without the GIL. One that makes no array counts no references."""
     _cache_by_source(function)
-    return njit(function, cache=True, nogil=True, **_OPTIONS)
+    return njit(function, cache=True, nogil=True, _nrt=allocates, **_OPTIONS)
 
 
-def subroutine(function: Callable[..., Any]) -> Any:
+def subroutine(function: Callable[..., Any], **options: Any) -> Any:
     """Compile `function` for kernels to call."""
-    return njit(function, no_cpython_wrapper=True, **_OPTIONS)
+    return njit(function, no_cpython_wrapper=True, **_OPTIONS, **options)
 
 
 def inlined(function: Callable[..., Any]) -> Any:

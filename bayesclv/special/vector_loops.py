@@ -1,7 +1,8 @@
-"""A PyTensor mode whose loops over rows use vector instructions.
+"""A PyTensor mode whose loops over rows use vector instructions, and compile quickly.
 
-LLVM vectorises a loop only if its body calls nothing. PyTensor's fused loops call their body, which calls the C
-library for exp and log; this mode inlines the first and swaps the second for `elementary`'s.
+LLVM vectorises a loop only if its body calls nothing. PyTensor compiles a loop, its body and each operation in it as
+separate functions, which call the C library for exp and log. This mode writes each fused loop out as one function, with
+`elementary`'s exp and log, and with the sums of its results taken inside it.
 """
 
 import hashlib
@@ -11,104 +12,146 @@ import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.compile.mode import Mode, get_mode
+from pytensor.graph.basic import Apply, Constant
 from pytensor.graph.op import Op
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
-from pytensor.link.numba.dispatch.basic import (
-    numba_funcify,
-    numba_funcify_and_cache_key,
-    numba_njit,
-    numba_typify,
-    register_funcify_and_cache_key,
-)
-from pytensor.link.utils import fgraph_to_python
-from pytensor.tensor.elemwise import Elemwise
+from pytensor.graph.traversal import toposort
+from pytensor.link.numba.cache import compile_numba_function_src
+from pytensor.link.numba.dispatch.basic import numba_funcify, register_funcify_and_cache_key
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Sum
 
 from bayesclv.special import elementary
 from bayesclv.special.kernels import njit, source_key
 
-_BRANCHLESS = {
-    ps.Exp: elementary.exp,
-    ps.Expm1: elementary.expm1,
-    ps.Log: elementary.log,
-    ps.Log1p: elementary.log1p,
-    ps.Sigmoid: elementary.sigmoid,
-    ps.Softplus: elementary.softplus,
-}
 _JUST_AFTER_FUSION = 49.05
+_JOINED = {ps.Add: " + ", ps.Mul: " * ", ps.Sub: " - ", ps.TrueDiv: " / "}
+_COMPARED = {ps.LT: " < ", ps.LE: " <= ", ps.GT: " > ", ps.GE: " >= ", ps.EQ: " == ", ps.NEQ: " != "}
+_WRITTEN = {
+    ps.Neg: "-{0}",
+    ps.Sqr: "{0} * {0}",
+    ps.Reciprocal: "1.0 / {0}",
+    ps.Switch: "{1} if {0} else {2}",
+    ps.Exp: "elementary.exp({0})",
+    ps.Expm1: "elementary.expm1({0})",
+    ps.Log: "elementary.log({0})",
+    ps.Log1p: "elementary.log1p({0})",
+    ps.Sigmoid: "elementary.sigmoid({0})",
+    ps.Softplus: "elementary.softplus({0})",
+}
 
 
-class InlinedComposite(ps.Composite):
-    """The body of a loop, compiled into the loop."""
+class Loop(Op):
+    """Scalar operations on scalars and on vectors of one length. A result that is `summed` comes out as its sum."""
+
+    __props__ = ("body", "summed")
+
+    def __init__(self, body: ps.Composite, summed: tuple[bool, ...]) -> None:
+        self.body, self.summed = body, summed
+
+    def make_node(self, *inputs: Any) -> Any:
+        shape = (None,) * max(value.ndim for value in inputs)
+        results = zip(self.body.outputs, self.summed, strict=True)
+        return Apply(
+            self, inputs, [pt.tensor(dtype=one.dtype, shape=() if summed else shape) for one, summed in results]
+        )
+
+    def perform(self, node: Any, inputs: Any, output_storage: Any) -> None:
+        raise NotImplementedError("A Loop is made only for Numba.")
 
 
-@register_funcify_and_cache_key(InlinedComposite)
-def _inlined_composite_to_numba(op: InlinedComposite, node: Any, **kwargs: Any) -> tuple[Any, str | None]:
-    def convert(scalar_op: Any, node: Any, **kwargs: Any) -> Any:
-        if type(scalar_op) in _BRANCHLESS and node.inputs[0].dtype == "float64":
-            return _BRANCHLESS[type(scalar_op)]
-        return numba_funcify(scalar_op, node=node)
+@register_funcify_and_cache_key(Loop)
+def _loop_to_numba(op: Loop, node: Any, **kwargs: Any) -> tuple[Any, str]:
+    arguments = [f"x{i}" for i in range(len(node.inputs))]
+    vectors = [name for name, value in zip(arguments, node.inputs, strict=True) if value.ndim]
+    before = [f"size = len({vectors[0]})"] if vectors else []
+    before += [f"if len({name}) != size: raise ValueError('The vectors differ in length.')" for name in vectors[1:]]
+    before += [f"{name}_ = {name}[()]" for name in arguments if name not in vectors]
+    body = [f"{name}_ = {name}[i]" for name in vectors]
+    names = {variable: f"{name}_" for variable, name in zip(op.body.inputs, arguments, strict=True)}
+    scope: dict[str, Any] = {"np": np, "elementary": elementary, "inf": np.inf, "nan": np.nan}
 
-    body = fgraph_to_python(
-        op.fgraph, convert, type_conversion_fn=numba_typify, squeeze_output=True, fgraph_name="inlined_composite"
-    )
-    _, key = numba_funcify_and_cache_key(op.fgraph, squeeze_output=True)
+    def named(variable: Any) -> str:
+        return f"({np.asarray(variable.data).item()!r})" if isinstance(variable, Constant) else names[variable]
+
+    for step in toposort(op.body.outputs):
+        names |= {output: f"v{len(body)}_{i}" for i, output in enumerate(step.outputs)}
+        expression = _expression(step, [named(variable) for variable in step.inputs], scope)
+        body.append(f"{', '.join(names[output] for output in step.outputs)} = {expression}")
+
+    results = []
+    for i, (output, summed) in enumerate(zip(op.body.outputs, op.summed, strict=True)):
+        dtype = f"np.dtype({output.dtype!r})"
+        if vectors:
+            before.append(f"y{i} = 0.0" if summed else f"y{i} = np.empty(size, {dtype})")
+        body.append(f"y{i}{' +=' if summed else '[i] =' if vectors else ' ='} {named(output)}")
+        results.append(f"y{i}" if vectors and not summed else f"np.array(y{i}, {dtype})")
+    loop = ["for i in range(size):", *(f"    {line}" for line in body)] if vectors else body
+    source = "\n    ".join([f"def loop({', '.join(arguments)}):", *before, *loop, f"return {', '.join(results)}"])
     compiled = njit(
-        body,
-        forceinline=True,
+        compile_numba_function_src(source, "loop", scope),
         error_model="numpy",
         fastmath={"arcp", "contract", "reassoc", "nsz"},  # sums vectorise only if they may be reordered
         no_cpython_wrapper=True,
         no_cfunc_wrapper=True,
     )
-    return compiled, key and hashlib.sha256(f"{key}{source_key()}".encode()).hexdigest()
+    return compiled, hashlib.sha256(f"{source}{source_key()}".encode()).hexdigest()
+
+
+def _expression(step: Any, operands: list[str], scope: dict[str, Any]) -> str:
+    kind, dtype = type(step.op), step.outputs[0].dtype
+    if kind in _COMPARED:
+        return _COMPARED[kind].join(operands)
+    if dtype == "float64" and kind in _JOINED:
+        return _JOINED[kind].join(operands)
+    if dtype == "float64" and kind in _WRITTEN:
+        return _WRITTEN[kind].format(*operands)
+    name = f"{kind.__name__}_{dtype}_{len(scope)}"
+    scope[name] = numba_funcify(step.op, node=step)
+    return f"{name}({', '.join(operands)})"
 
 
 @node_rewriter([Elemwise])
-def _inline_loop_body(fgraph: Any, node: Any) -> Any:
+def _write_out_loop(fgraph: Any, node: Any) -> Any:
+    if node.outputs[0].type.broadcastable not in ((), (False,)):
+        return None
     body = node.op.scalar_op
-    if all(node.outputs[0].type.broadcastable):
-        return None
-    if type(body) is ps.Composite:
-        inputs, outputs = body.inputs, body.outputs
-    elif type(body) in _BRANCHLESS:
-        inputs = [ps.get_scalar_type(node.inputs[0].dtype)()]
-        outputs = [body(*inputs)]
-    else:
-        return None
-    return Elemwise(InlinedComposite(inputs, outputs))(*node.inputs, return_list=True)
-
-
-class VectorSum(Op):
-    """The sum of a vector. PyTensor's general reduction takes many times as long to compile."""
-
-    __props__ = ()
-    itypes, otypes = (pt.dvector,), (pt.dscalar,)
-
-    def perform(self, node: Any, inputs: Any, output_storage: Any) -> None:
-        output_storage[0][0] = np.asarray(inputs[0].sum())
-
-
-@register_funcify_and_cache_key(VectorSum)
-def _vector_sum_to_numba(op: VectorSum, node: Any, **kwargs: Any) -> tuple[Any, str]:
-    @numba_njit
-    def vector_sum(values: np.ndarray) -> np.ndarray:
-        total = 0.0
-        for i in range(len(values)):
-            total += values[i]
-        return np.array(total)
-
-    return vector_sum, f"bayesclv_vector_sum_{source_key()}"
+    if type(body) is not ps.Composite:
+        scalars = [ps.get_scalar_type(value.dtype)() for value in node.inputs]
+        body = ps.Composite(scalars, body.make_node(*scalars).outputs)
+    sums = [_only_sum(fgraph, output) for output in node.outputs]
+    loop = Loop(body, tuple(total is not None for total in sums))
+    results = loop.make_node(*map(_unbroadcast, node.inputs)).outputs
+    replaced = [output if total is None else total for output, total in zip(node.outputs, sums, strict=True)]
+    return {old: old.type.filter_variable(new) for old, new in zip(replaced, results, strict=True)}
 
 
 @node_rewriter([Sum])
-def _sum_vectors_simply(fgraph: Any, node: Any) -> Any:
-    is_vector_sum = node.inputs[0].type == pt.dvector and node.outputs[0].type == pt.dscalar
-    return [VectorSum()(*node.inputs)] if is_vector_sum else None
+def _write_out_sum(fgraph: Any, node: Any) -> Any:
+    if node.inputs[0].type != pt.dvector or node.outputs[0].type != pt.dscalar:
+        return None
+    value = ps.float64()
+    return Loop(ps.Composite([value], [value * 1.0]), (True,)).make_node(*node.inputs).outputs
+
+
+def _only_sum(fgraph: Any, vector: Any) -> Any:
+    """The sum of a vector that has no other use, or None."""
+    users = [user for user, _ in fgraph.clients[vector]]
+    is_summed = len(users) == 1 and type(users[0].op) is Sum and vector.type == pt.dvector
+    return users[0].outputs[0] if is_summed and users[0].outputs[0].type == pt.dscalar else None
+
+
+def _unbroadcast(value: Any) -> Any:
+    if value.type.broadcastable != (True,):
+        return value
+    if isinstance(value, Constant):
+        return pt.constant(value.data[0], dtype=value.dtype)
+    is_expanded = value.owner and isinstance(value.owner.op, DimShuffle) and not value.owner.inputs[0].ndim
+    return value.owner.inputs[0] if is_expanded else value.squeeze()
 
 
 def vector_mode() -> Mode:
     """The Numba mode, with vectorised loops."""
     # A loop that also gathers or scatters does not vectorise, which costs more than fusing them saves.
     mode = get_mode("NUMBA").excluding("fuse_indexed_into_elemwise")
-    return mode.register((in2out(_inline_loop_body, _sum_vectors_simply), _JUST_AFTER_FUSION))
+    return mode.register((in2out(_write_out_loop, _write_out_sum), _JUST_AFTER_FUSION))
