@@ -260,7 +260,7 @@ class Forecast:
                 values[:, block[0] : block[-1] + 1] = found.T
             return reduce(self._finite(values), rows)
 
-        chunks = row_chunks(kinds, max(8 * TILE // used, 1))
+        chunks = row_chunks(kinds, max(4 * TILE // used, 1))
         return np.concatenate([result for _, result in in_parallel(work, iter(chunks), len(chunks))], axis=1)
 
     def _whole_counts(self, table: Rows) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Working through rows × draws in tiles that fit the cache, on every core."""
+"""Working through rows × draws in tiles of a few megabytes, on every core."""
 
 import os
 from collections import deque
@@ -10,7 +10,7 @@ import numpy as np
 from bayesclv.progress import Progress
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-TILE = 1 << 18
+TILE = 1 << 19
 _MOST_ROWS = 1 << 15
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 import bayesclv as clv
 
-SHOP = {"r": 0.7, "alpha": 6, "a": 0.5, "b": 6}  # about ten orders a customer over three years
+SHOP = {"r": 0.7, "alpha": 3.2, "a": 0.5, "b": 6}  # about ten orders a customer over three years
 
 
 def simulated_log(customers, *, years=3, seed=1, **parameters):

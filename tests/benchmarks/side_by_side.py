@@ -5,6 +5,7 @@ The parts are `fits`, `scoring`, `cold` and `others`; by default all, in about h
 installed once, under build/. Every figure is one whole call in a new process, with that side's imports done.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -54,9 +55,10 @@ FIT_LIMIT, SCORING_LIMIT = 900, 60  # seconds after which their call is stopped,
 def prepare():
     FOLDER.mkdir(parents=True, exist_ok=True)
     if not RIVALS.exists():
-        subprocess.run(["uv", "venv", "--python", sys.executable, RIVALS.parents[1]], check=True)
+        uv = os.environ.get("UV", "uv")
+        subprocess.run([uv, "venv", "--python", sys.executable, RIVALS.parents[1]], check=True)
         packages = ["pymc-marketing==1.3.*", "nutpie", "lifetimes==0.11.3", "h5netcdf", "h5py"]
-        subprocess.run(["uv", "pip", "install", "--compile-bytecode", "--python", RIVALS, *packages], check=True)
+        subprocess.run([uv, "pip", "install", "--compile-bytecode", "--python", RIVALS, *packages], check=True)
     for name in DATA:
         if not (FOLDER / f"{name}.parquet").exists():
             inputs.table(name).to_parquet(FOLDER / f"{name}.parquet")
