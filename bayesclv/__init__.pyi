@@ -15,14 +15,14 @@ from .forecast.forecast import Forecast as Forecast
 from .models.beta_geo_beta_binomial import BetaGeoBetaBinomial as BetaGeoBetaBinomial
 from .models.beta_geo_nbd import BetaGeoNBD as BetaGeoNBD
 from .models.beta_geo_nbd import ModifiedBetaGeoNBD as ModifiedBetaGeoNBD
-from .models.calendar import Calendar as Calendar
+from .models.calendar.specification import Calendar as Calendar
 from .models.exponential_gamma import ExponentialGamma as ExponentialGamma
 from .models.exponential_gamma import WeibullGamma as WeibullGamma
-from .models.fit import Fit as Fit
 from .models.gamma_gamma import GammaGamma as GammaGamma
 from .models.loading import load as load
 from .models.pareto_nbd import ParetoNBD as ParetoNBD
-from .models.priors import Prior as Prior
+from .models.shared.fit import Fit as Fit
+from .models.shared.priors import Prior as Prior
 from .models.shifted_beta_geometric import BetaDiscreteWeibull as BetaDiscreteWeibull
 from .models.shifted_beta_geometric import ShiftedBetaGeometric as ShiftedBetaGeometric
 from .models.trial_repeat import TrialRepeat as TrialRepeat

@@ -21,10 +21,10 @@ from bayesclv.forecast.periods import TimedForecast
 from bayesclv.inference.posterior import POINT_METHODS
 from bayesclv.models import defaults
 from bayesclv.models.gamma_gamma import GammaGamma
-from bayesclv.models.model import chosen_seed
-from bayesclv.models.purchase_fit import PurchaseFit
-from bayesclv.models.purchase_model import PurchaseModel
-from bayesclv.models.spend_fit import SpendFit
+from bayesclv.models.purchases.fit import PurchaseFit
+from bayesclv.models.purchases.model import PurchaseModel
+from bayesclv.models.shared.model import chosen_seed
+from bayesclv.models.spend.fit import SpendFit
 from bayesclv.models.value import new_customer_value, value
 from bayesclv.notices import notice, recorded, tell
 from bayesclv.validation.holdout import holdout

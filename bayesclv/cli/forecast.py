@@ -9,8 +9,8 @@ from bayesclv.cli import inputs
 from bayesclv.cli.arguments import PURCHASE_MODELS
 from bayesclv.cli.saved import save_study
 from bayesclv.models import defaults
-from bayesclv.models.calendar_model import CalendarModel
-from bayesclv.models.purchase_model import PurchaseModel
+from bayesclv.models.calendar.model import CalendarModel
+from bayesclv.models.purchases.model import PurchaseModel
 from bayesclv.report.content import Result
 from bayesclv.report.customer_checks import refitted_check
 from bayesclv.report.customers import customer_result

@@ -9,8 +9,8 @@ from bayesclv.data.dates import day_number
 from bayesclv.distributions.purchases import Dropout
 from bayesclv.models.gamma_gamma import GammaGamma
 from bayesclv.models.loading import load
-from bayesclv.models.purchase_fit import PurchaseFit
-from bayesclv.models.spend_fit import SpendFit
+from bayesclv.models.purchases.fit import PurchaseFit
+from bayesclv.models.spend.fit import SpendFit
 from bayesclv.study import Study
 
 _SPEND = "spend_posterior"

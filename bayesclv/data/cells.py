@@ -4,9 +4,9 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from ..notices import tell
-from .engines import Frame, to_pandas
-from .numerals import with_numbers
+from bayesclv.data.engines import Frame, to_pandas
+from bayesclv.data.numerals import with_numbers
+from bayesclv.notices import tell
 
 MOST_ROWS = 10_000
 

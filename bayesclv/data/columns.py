@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
-from ..notices import tell
+from bayesclv.notices import tell
 
 type Column = str | Literal[False] | None  # a name, False for "do without", or None for "recognise it"
 

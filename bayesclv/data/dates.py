@@ -9,8 +9,8 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from ..notices import tell
-from .engines import Frame, in_engine_of, is_lazy, to_pandas, with_mapped
+from bayesclv.data.engines import Frame, in_engine_of, is_lazy, to_pandas, with_mapped
+from bayesclv.notices import tell
 
 type DateLike = str | int | datetime.date | np.datetime64
 

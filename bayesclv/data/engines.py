@@ -7,7 +7,7 @@ import narwhals as nw
 import pandas as pd
 import pyarrow as pa
 
-from .checks import SHOWN_ROWS, refusal
+from bayesclv.data.checks import SHOWN_ROWS, refusal
 
 type Frame = Any  # a narwhals DataFrame or LazyFrame
 

@@ -21,9 +21,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset
 
-from ..notices import tell
-from .columns import listed
-from .engines import Frame, aggregate, count_of, refuse_where
+from bayesclv.data.columns import listed
+from bayesclv.data.engines import Frame, aggregate, count_of, refuse_where
+from bayesclv.notices import tell
 
 type IsHeader = Callable[[list[str]], bool]
 

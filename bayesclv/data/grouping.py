@@ -6,7 +6,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from .engines import Frame
+from bayesclv.data.engines import Frame
 
 RUN_START = "_run_start"  # in a frame sorted by customer, true on each customer's first row
 

@@ -6,11 +6,11 @@ from typing import Any, Unpack
 import narwhals as nw
 import pandas as pd
 
-from ..notices import notice, tell
-from .dates import DateLike, day_number, iso
-from .engines import Frame, aggregate, count_of, to_pandas
-from .grouping import RUN_START, sum_by_customer_day, with_customer_minimum
-from .orders import LogColumns, Orders, orders_of
+from bayesclv.data.dates import DateLike, day_number, iso
+from bayesclv.data.engines import Frame, aggregate, count_of, to_pandas
+from bayesclv.data.grouping import RUN_START, sum_by_customer_day, with_customer_minimum
+from bayesclv.data.orders import LogColumns, Orders, orders_of
+from bayesclv.notices import notice, tell
 
 NEVER = 1_000_000  # the `first_day` of a customer who has only refunds
 

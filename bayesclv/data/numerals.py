@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import narwhals as nw
 
-from .engines import Frame, aggregate, count_of
+from bayesclv.data.engines import Frame, aggregate, count_of
 
 NUMBER_FIX = "Correct or remove these rows."
 

@@ -6,14 +6,14 @@ from typing import Any, Unpack
 import narwhals as nw
 import numpy as np
 
-from ..notices import notice
-from .dates import DateLike, iso
-from .engines import with_mapped
-from .log import Window, observed_days, window_of
-from .orders import LogColumns, orders_of
-from .periods import period_labels, period_numbers
-from .summary import customer_table
-from .units import unit_name
+from bayesclv.data.dates import DateLike, iso
+from bayesclv.data.engines import with_mapped
+from bayesclv.data.log import Window, observed_days, window_of
+from bayesclv.data.orders import LogColumns, orders_of
+from bayesclv.data.periods import period_labels, period_numbers
+from bayesclv.data.summary import customer_table
+from bayesclv.data.units import unit_name
+from bayesclv.notices import notice
 
 
 def summarize_opportunities(

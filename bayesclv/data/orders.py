@@ -6,11 +6,11 @@ from typing import Any, Literal, TypedDict
 
 import narwhals as nw
 
-from ..notices import notice, tell
-from .columns import Column, find_columns, kept_columns, listed, tell_recognised
-from .dates import DATE_FIX, iso, with_date, with_days
-from .engines import Frame, aggregate, count_of, is_blank, open_frame, pick, refuse_where
-from .numerals import NUMBER_FIX, with_numbers
+from bayesclv.data.columns import Column, find_columns, kept_columns, listed, tell_recognised
+from bayesclv.data.dates import DATE_FIX, iso, with_date, with_days
+from bayesclv.data.engines import Frame, aggregate, count_of, is_blank, open_frame, pick, refuse_where
+from bayesclv.data.numerals import NUMBER_FIX, with_numbers
+from bayesclv.notices import notice, tell
 
 # Days outside 1900 to 2199 are placeholders or typing errors, and one of them would stretch every customer's T.
 FIRST_DAY, LAST_DAY = -25_567, 84_005

@@ -8,13 +8,13 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from .cells import cell_numbers
-from .columns import Column, simplified, usual_matches
-from .dates import with_date
-from .engines import Frame, aggregate, count_of, finished
-from .files import read_file
-from .numerals import with_numbers
-from .orders import orders_of
+from bayesclv.data.cells import cell_numbers
+from bayesclv.data.columns import Column, simplified, usual_matches
+from bayesclv.data.dates import with_date
+from bayesclv.data.engines import Frame, aggregate, count_of, finished
+from bayesclv.data.files import read_file
+from bayesclv.data.numerals import with_numbers
+from bayesclv.data.orders import orders_of
 
 _LEADING_ZERO = "^0[0-9]"
 

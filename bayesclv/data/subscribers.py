@@ -7,10 +7,9 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from ..notices import notice, tell
-from .columns import Column, find_columns, kept_columns, listed, named, tell_recognised
-from .dates import DATE_FIX, DateLike, day_number, iso, with_days
-from .engines import (
+from bayesclv.data.columns import Column, find_columns, kept_columns, listed, named, tell_recognised
+from bayesclv.data.dates import DATE_FIX, DateLike, day_number, iso, with_days
+from bayesclv.data.engines import (
     Frame,
     aggregate,
     count_of,
@@ -23,10 +22,11 @@ from .engines import (
     refuse_where,
     with_mapped,
 )
-from .numerals import with_numbers
-from .orders import FIRST_DAY, LAST_DAY
-from .periods import MONTHS, period_labels, period_numbers
-from .units import DAYS, unit_name
+from bayesclv.data.numerals import with_numbers
+from bayesclv.data.orders import FIRST_DAY, LAST_DAY
+from bayesclv.data.periods import MONTHS, period_labels, period_numbers
+from bayesclv.data.units import DAYS, unit_name
+from bayesclv.notices import notice, tell
 
 _COLUMNS = ("customer_id", "cohort", "renewals", "churned", "unit", "entry", "tenure", "entry_tenure", "pending")
 _FLAGS = {

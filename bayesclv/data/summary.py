@@ -5,13 +5,13 @@ from typing import Any
 
 import narwhals as nw
 
-from .columns import Column, kept_columns
-from .dates import DateLike, with_date
-from .engines import Frame, finished
-from .grouping import by_customer
-from .log import Window, observed_days, repeat_terms, window_of
-from .orders import Orders, orders_of
-from .units import DAYS, unit_name
+from bayesclv.data.columns import Column, kept_columns
+from bayesclv.data.dates import DateLike, with_date
+from bayesclv.data.engines import Frame, finished
+from bayesclv.data.grouping import by_customer
+from bayesclv.data.log import Window, observed_days, repeat_terms, window_of
+from bayesclv.data.orders import Orders, orders_of
+from bayesclv.data.units import DAYS, unit_name
 
 _HISTORY = ("customer_id", "frequency", "recency", "T", "monetary_value", "unit", "first_date")
 _MONEY = ("first_amount", "paid_repeats", "refunds")

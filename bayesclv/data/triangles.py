@@ -8,11 +8,11 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from ..notices import notice, tell
-from .cells import cell_numbers, small_table
-from .columns import listed, simplified, usual_matches
-from .engines import finished, in_engine_of, open_frame
-from .units import DAYS, unit_name
+from bayesclv.data.cells import cell_numbers, small_table
+from bayesclv.data.columns import listed, simplified, usual_matches
+from bayesclv.data.engines import finished, in_engine_of, open_frame
+from bayesclv.data.units import DAYS, unit_name
+from bayesclv.notices import notice, tell
 
 type Size = float | Sequence[float] | Mapping[Any, float] | None
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .cells import cell_numbers, small_table
-from .checks import refusal
-from .columns import find_columns, listed
-from .engines import open_frame
-from .weekly import MOST_BINS
+from bayesclv.data.cells import cell_numbers, small_table
+from bayesclv.data.checks import refusal
+from bayesclv.data.columns import find_columns, listed
+from bayesclv.data.engines import open_frame
+from bayesclv.data.weekly import MOST_BINS
 
 _LAYOUT = "It needs a row per week and the columns week, triers, 0, 1, 2, ... up to a top bin such as 10+."
 

@@ -7,10 +7,10 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from ..notices import notice, tell
-from .dates import DateLike, day_number, iso
-from .engines import Frame, aggregate, count_of, finished, in_engine_of, refuse_where, to_pandas
-from .orders import LogColumns, orders_of
+from bayesclv.data.dates import DateLike, day_number, iso
+from bayesclv.data.engines import Frame, aggregate, count_of, finished, in_engine_of, refuse_where, to_pandas
+from bayesclv.data.orders import LogColumns, orders_of
+from bayesclv.notices import notice, tell
 
 MOST_BINS = 1000
 

@@ -1,1 +1,1 @@
-"""One short file per model, and the parts that they share: priors, covariates, pooling and calendar effects."""
+"""One short file per model. The folders hold the parts that they share."""

@@ -3,8 +3,8 @@
 from bayesclv.data.customers import check_opportunities
 from bayesclv.data.rows import Rows
 from bayesclv.distributions.beta_geo_beta_binomial import BetaGeoBetaBinomialProcess
-from bayesclv.models.purchase_model import PurchaseModel
-from bayesclv.models.traits import BetaChance
+from bayesclv.models.purchases.model import PurchaseModel
+from bayesclv.models.shared.traits import BetaChance
 
 
 class BetaGeoBetaBinomial(PurchaseModel):

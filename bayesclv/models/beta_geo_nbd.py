@@ -1,8 +1,8 @@
 """The BG/NBD model and its modification."""
 
 from bayesclv.distributions.beta_geo_nbd import BetaGeoNBDProcess, ModifiedBetaGeoNBDProcess
-from bayesclv.models.calendar_model import CalendarModel
-from bayesclv.models.traits import BetaChance, GammaRate
+from bayesclv.models.calendar.model import CalendarModel
+from bayesclv.models.shared.traits import BetaChance, GammaRate
 
 
 class BetaGeoNBD(CalendarModel):

@@ -13,14 +13,14 @@ from bayesclv.data.rows import Columns, Rows, distinct
 from bayesclv.distributions.dice import Dice
 from bayesclv.distributions.gamma_gamma import RepeatSpend, log_or_zero
 from bayesclv.inference.posterior import Posterior
-from bayesclv.models.calendar import ONLY_FROM_A_FIT
-from bayesclv.models.mixture import MixtureModel
-from bayesclv.models.model import Facts, Request, chosen_seed
-from bayesclv.models.priors import Graph, Prior
-from bayesclv.models.purchase_simulation import given_parameters, numbered
-from bayesclv.models.spend_fit import SpendFit, spend_process
-from bayesclv.models.spend_movement import declare_spend_movement
-from bayesclv.models.traits import POSITIVE, Pair, Trait
+from bayesclv.models.calendar.specification import ONLY_FROM_A_FIT
+from bayesclv.models.calendar.spend_movement import declare_spend_movement
+from bayesclv.models.purchases.simulation import given_parameters, numbered
+from bayesclv.models.shared.mixture import MixtureModel
+from bayesclv.models.shared.model import Facts, Request, chosen_seed
+from bayesclv.models.shared.priors import Graph, Prior
+from bayesclv.models.shared.traits import POSITIVE, Pair, Trait
+from bayesclv.models.spend.fit import SpendFit, spend_process
 from bayesclv.notices import notice
 from bayesclv.special.arrays import Array, exp
 

@@ -4,8 +4,8 @@ from typing import ClassVar
 
 from bayesclv.distributions.lifetimes import Lifetime
 from bayesclv.distributions.shifted_beta_geometric import BetaDiscreteWeibullLifetime, ShiftedBetaGeometricLifetime
-from bayesclv.models.retention_model import RetentionModel
-from bayesclv.models.traits import BetaChance
+from bayesclv.models.retention.model import RetentionModel
+from bayesclv.models.shared.traits import BetaChance
 
 
 class ShiftedBetaGeometric(RetentionModel):

@@ -10,12 +10,12 @@ import pymc as pm
 from bayesclv.data.units import unit_name
 from bayesclv.distributions.trial_repeat import Cohorts
 from bayesclv.inference.posterior import Posterior
-from bayesclv.models.model import Facts, Model, Request, chosen_seed
-from bayesclv.models.priors import Graph, Prior
-from bayesclv.models.unit_checks import review_shape
-from bayesclv.models.unit_families import FAMILIES, Families, StoppingChance
-from bayesclv.models.unit_fit import UnitSalesFit
-from bayesclv.models.unit_weeks import Weeks, read_weeks
+from bayesclv.models.shared.model import Facts, Model, Request, chosen_seed
+from bayesclv.models.shared.priors import Graph, Prior
+from bayesclv.models.units.checks import review_shape
+from bayesclv.models.units.families import FAMILIES, Families, StoppingChance
+from bayesclv.models.units.fit import UnitSalesFit
+from bayesclv.models.units.weeks import Weeks, read_weeks
 from bayesclv.notices import notice
 
 _UNDETERMINED_TREND = 0.25  # a standard deviation of delta: a factor of five either way after a year, at 90%

@@ -12,9 +12,9 @@ from bayesclv.data.units import Horizon, check_margin, describe
 from bayesclv.distributions.dice import Dice
 from bayesclv.forecast.chance import Chance
 from bayesclv.forecast.periods import TimedAnswers, TimedForecast
-from bayesclv.models.purchase_fit import PurchaseFit, new_customer
-from bayesclv.models.spend_fit import SpendFit
-from bayesclv.models.spend_movement import spend_movement
+from bayesclv.models.calendar.spend_movement import spend_movement
+from bayesclv.models.purchases.fit import PurchaseFit, new_customer
+from bayesclv.models.spend.fit import SpendFit
 
 
 def value(

@@ -1,5 +1,6 @@
 """Pictures in Matplotlib. Each takes `ax=` and returns the axes that it drew on."""
 
+from bayesclv.plots.calendar import multiplier as multiplier
 from bayesclv.plots.checks import backtest as backtest
 from bayesclv.plots.checks import calibration as calibration
 from bayesclv.plots.checks import frequency as frequency

@@ -10,7 +10,7 @@ from scipy.stats import binom
 
 from bayesclv.data.orders import LogColumns
 from bayesclv.data.units import Horizon
-from bayesclv.models.purchase_fit import PurchaseFit
+from bayesclv.models.purchases.fit import PurchaseFit
 from bayesclv.plots import style
 from bayesclv.validation import tracking as tracked
 from bayesclv.validation.frequencies import frequency_test

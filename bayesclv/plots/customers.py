@@ -14,8 +14,8 @@ from bayesclv.data.orders import LogColumns
 from bayesclv.data.rows import select
 from bayesclv.data.units import Ahead, Horizon, conversion
 from bayesclv.distributions.purchases import Dropout
-from bayesclv.models.purchase_fit import PurchaseFit
-from bayesclv.models.traits import BetaChance
+from bayesclv.models.purchases.fit import PurchaseFit
+from bayesclv.models.shared.traits import BetaChance
 from bayesclv.notices import recorded
 from bayesclv.plots import style
 from bayesclv.plots.grid import Grid

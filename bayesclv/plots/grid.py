@@ -13,8 +13,8 @@ from bayesclv.data.rows import Rows
 from bayesclv.data.units import conversion
 from bayesclv.distributions.purchases import Dropout
 from bayesclv.forecast.forecast import Forecast
-from bayesclv.models.mixture import MixtureFit
-from bayesclv.models.purchase_fit import PurchaseFit
+from bayesclv.models.purchases.fit import PurchaseFit
+from bayesclv.models.shared.mixture import MixtureFit
 from bayesclv.plots import style
 from bayesclv.validation.purchases import HeldOut
 

@@ -11,8 +11,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from bayesclv.data.rows import label
 from bayesclv.data.units import Horizon, horizon_in
 from bayesclv.forecast.periods import MOST_PERIODS
-from bayesclv.models.retention_fit import RetentionFit
-from bayesclv.models.survival_curves import CohortCurves, cohort_curves
+from bayesclv.models.retention.fit import RetentionFit
+from bayesclv.models.retention.survival_curves import CohortCurves, cohort_curves
 from bayesclv.plots import style
 
 _SHOWN = 3  # cohorts in one picture, unless more are asked for

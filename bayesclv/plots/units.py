@@ -9,8 +9,8 @@ from matplotlib.ticker import MaxNLocator
 
 from bayesclv.data.rows import read_rows
 from bayesclv.forecast.forecast import Forecast
-from bayesclv.models.unit_fit import PARTS, UnitSalesFit
-from bayesclv.models.unit_weeks import read_weeks
+from bayesclv.models.units.fit import PARTS, UnitSalesFit
+from bayesclv.models.units.weeks import read_weeks
 from bayesclv.plots import style
 
 _NAMES = {"all": "Total", "trial": "Trial", "repeat": "Repeat"}

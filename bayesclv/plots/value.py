@@ -11,8 +11,8 @@ from matplotlib.ticker import MaxNLocator
 from bayesclv.data.units import DAYS, Horizon, conversion
 from bayesclv.forecast.forecast import Forecast
 from bayesclv.forecast.periods import TimedForecast
-from bayesclv.models.purchase_fit import PurchaseFit
-from bayesclv.models.spend_fit import SpendFit
+from bayesclv.models.purchases.fit import PurchaseFit
+from bayesclv.models.spend.fit import SpendFit
 from bayesclv.models.value import value
 from bayesclv.plots import style
 from bayesclv.plots.grid import Grid

@@ -10,7 +10,7 @@ import xarray as xr
 from bayesclv.data.units import horizon_in
 from bayesclv.forecast.forecast import Forecast
 from bayesclv.forecast.periods import MOST_PERIODS
-from bayesclv.models.retention_fit import RetentionFit
+from bayesclv.models.retention.fit import RetentionFit
 from bayesclv.report.content import Answer, Cell, Check, Evidence, Findings, Outlook, Picture, Result, Table
 from bayesclv.report.figures import attempted, bounds, cautions, comparisons, doubts, estimate, estimate_columns, health
 from bayesclv.report.text import counted, number, percent

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from bayesclv.models.unit_fit import UnitSalesFit
+from bayesclv.models.units.fit import UnitSalesFit
 from bayesclv.report.content import (
     Answer,
     Cell,

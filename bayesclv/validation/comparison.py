@@ -11,8 +11,8 @@ from scipy.special import ndtr, softmax
 from bayesclv.data.rows import read_rows
 from bayesclv.distributions.purchases import Dropout
 from bayesclv.forecast.forecast import Forecast
-from bayesclv.models.fit import Fit
-from bayesclv.models.purchase_fit import PurchaseFit
+from bayesclv.models.purchases.fit import PurchaseFit
+from bayesclv.models.shared.fit import Fit
 
 
 def compare(fits: Mapping[str, Fit], table: Any, *, log: Any = None) -> pd.DataFrame:
@@ -31,7 +31,7 @@ def compare(fits: Mapping[str, Fit], table: Any, *, log: Any = None) -> pd.DataF
         `unreliable` counts the customers whose Pareto k is too high.
     """
     # A module of ArviZ's comes with this import, which a holdout check has no need of.
-    from bayesclv.models.loo import sum_and_error
+    from bayesclv.models.shared.loo import sum_and_error
 
     if not isinstance(fits, Mapping) or len(fits) < 2 or not all(isinstance(fit, Fit) for fit in fits.values()):
         raise ValueError("compare takes a mapping from names to two or more fits, as in {'one': fit, 'other': fit2}.")

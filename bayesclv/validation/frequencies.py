@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from bayesclv.forecast.chance import stream
-from bayesclv.models.purchase_fit import PurchaseFit
+from bayesclv.models.purchases.fit import PurchaseFit
 from bayesclv.validation.newcomers import Newcomers
 from bayesclv.validation.purchases import HeldOut
 

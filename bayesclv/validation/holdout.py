@@ -4,10 +4,10 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from bayesclv.data.orders import LogColumns
-from bayesclv.models.fit import Fit
-from bayesclv.models.purchase_fit import PurchaseFit
-from bayesclv.models.retention_fit import RetentionFit
-from bayesclv.models.spend_fit import SpendFit
+from bayesclv.models.purchases.fit import PurchaseFit
+from bayesclv.models.retention.fit import RetentionFit
+from bayesclv.models.shared.fit import Fit
+from bayesclv.models.spend.fit import SpendFit
 from bayesclv.validation.purchases import HeldOut
 from bayesclv.validation.renewals import renewal_targets
 from bayesclv.validation.results import Holdout

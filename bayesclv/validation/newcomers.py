@@ -8,7 +8,7 @@ from bayesclv.data.rows import Columns, Rows, select
 from bayesclv.data.units import Ahead
 from bayesclv.distributions.purchases import Dropout, PurchaseProcess
 from bayesclv.forecast.tiles import draw_blocks, row_chunks
-from bayesclv.models.purchase_fit import PurchaseFit
+from bayesclv.models.purchases.fit import PurchaseFit
 
 _MOST_DRAWS, _FEWEST_DRAWS = 400, 8
 _BUDGET = 40_000  # kinds of customer × draws; many kinds mean many customers, whose posterior is narrow

@@ -17,8 +17,8 @@ from bayesclv.data.rows import Rows
 from bayesclv.data.units import conversion
 from bayesclv.distributions.purchases import Dropout
 from bayesclv.forecast.periods import TimedForecast
-from bayesclv.models.purchase_fit import PurchaseFit
-from bayesclv.models.spend_fit import SpendFit
+from bayesclv.models.purchases.fit import PurchaseFit
+from bayesclv.models.spend.fit import SpendFit
 from bayesclv.models.value import value
 from bayesclv.notices import recorded
 from bayesclv.validation.results import Target

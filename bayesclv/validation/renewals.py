@@ -10,7 +10,7 @@ from bayesclv.data.checks import require_columns
 from bayesclv.data.engines import open_frame
 from bayesclv.data.renewal_checks import with_ages
 from bayesclv.data.rows import Rows, read_rows
-from bayesclv.models.retention_fit import RetentionFit
+from bayesclv.models.retention.fit import RetentionFit
 from bayesclv.validation.results import Target
 
 HOLDOUT_COLUMNS = ("holdout_T", "holdout_active", "holdout_renewals")

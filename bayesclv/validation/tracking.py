@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesclv.data.orders import LogColumns
 from bayesclv.data.units import Horizon, conversion, horizon_in
-from bayesclv.models.purchase_fit import PurchaseFit
+from bayesclv.models.purchases.fit import PurchaseFit
 from bayesclv.validation.newcomers import Newcomers
 from bayesclv.validation.purchases import HeldOut, daily_draws
 

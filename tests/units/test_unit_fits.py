@@ -6,9 +6,9 @@ from scipy import stats
 from scipy.optimize import approx_fprime
 
 import bayesclv as clv
-from bayesclv.models.unit_checks import review_shape
-from bayesclv.models.unit_families import Reciprocal
-from bayesclv.models.unit_weeks import read_weeks
+from bayesclv.models.units.checks import review_shape
+from bayesclv.models.units.families import Reciprocal
+from bayesclv.models.units.weeks import read_weeks
 from bayesclv.notices import recorded
 
 PEAKED = {"r_trial": 12, "alpha_trial": 4, "r_repeat": 10, "alpha_repeat": 2, "gamma": 0.3, "delta": 0.6}

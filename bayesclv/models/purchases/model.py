@@ -1,0 +1,138 @@
+"""Fitting and simulating any model of repeat purchases."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+
+from bayesclv.data.customers import HISTORY, read_customers, with_histories
+from bayesclv.data.rows import Columns, Rows
+from bayesclv.distributions.purchases import PurchaseProcess
+from bayesclv.inference.posterior import Posterior
+from bayesclv.models.purchases.fit import PurchaseFit
+from bayesclv.models.purchases.histories import Histories, State
+from bayesclv.models.purchases.simulation import simulate_customers, simulate_log
+from bayesclv.models.shared.mixture import MixtureModel
+from bayesclv.models.shared.model import Facts, Request
+from bayesclv.models.shared.pooling import CENTRE
+from bayesclv.models.shared.priors import Graph, Prior
+from bayesclv.notices import notice
+from bayesclv.special.arrays import Array
+from bayesclv.special.two_tables import weighted_log_sum
+
+_UNDETERMINED = 0.7  # a standard deviation of the log: a factor of three either way at 90%
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class PurchaseModel(MixtureModel[PurchaseFit]):
+    """A model of repeat purchases by customers who may have left unseen. Its traits are "purchase" and "dropout".
+
+    Args:
+        nonbuyers: Whether a `nonbuyer_share` of customers never buy again, whatever their traits.
+    """
+
+    nonbuyers: bool = False
+
+    fit_type = PurchaseFit
+    process: ClassVar[type[PurchaseProcess]]
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return super().parameters + (("nonbuyer_share",) if self.nonbuyers else ())
+
+    @property
+    def history_columns(self) -> tuple[str, ...]:
+        return HISTORY
+
+    def simulate(
+        self,
+        customers: int | Any,
+        T: Any,
+        *,
+        holdout: float = 0,
+        seed: int | None = None,
+        unit: str | None = None,
+        **parameters: Any,
+    ) -> pd.DataFrame:
+        """A customer table drawn from the model.
+
+        Args:
+            customers: How many, or a table of their covariates.
+            T: The length of observation, for all or for each.
+            holdout: A further length of time, whose purchases become `holdout_frequency`.
+            seed: Fixes the draws.
+            unit: The unit of `T` and of the parameters.
+            **parameters: As for `with_parameters`.
+        """
+        return simulate_customers(self.with_parameters(unit=unit, **parameters), customers, T, holdout, seed)
+
+    def simulate_log(
+        self,
+        first_dates: Any,
+        end: Any,
+        *,
+        multiplier: Any = None,
+        seed: int | None = None,
+        unit: str = "week",
+        **parameters: Any,
+    ) -> pd.DataFrame:
+        """An order log drawn from the model, with `customer_id` and `date`.
+
+        Args:
+            first_dates: Each customer's first purchase, or a table with `first_date` and their covariates.
+            end: The log's last day.
+            multiplier: A function from dates to the factor by which everyone's clock runs faster on them.
+            seed: Fixes the draws.
+            unit: The unit of the parameters.
+            **parameters: As for `with_parameters`.
+        """
+        return simulate_log(self.with_parameters(unit=unit, **parameters), first_dates, end, multiplier, seed)
+
+    def _declare(self, graph: Graph, request: Request) -> tuple[Facts, Any]:
+        rows = read_customers(request.table, [*self.history_columns, *self.table_columns])
+        structure = self._learn(rows, request.method)
+        rows = self.with_histories(structure.encode(rows), request.unit)
+        columns, count = rows.merged()
+        if not count @ columns["T"] > 0:
+            raise ValueError("Column 'T' is 0 for every customer, so nothing has been observed to fit.")
+
+        profiles = structure.profiles(columns)
+        repeaters = count * (columns["frequency"] > 0)
+        information = {"purchase": {"location": 0.5 * repeaters}, "dropout": {"location": 0.15 * repeaters}}
+        parameters = structure.declare(graph, profiles, np.average(columns["T"], weights=count), information)
+        share = graph.parameter("nonbuyer_share", Prior("Beta", alpha=1.5, beta=3)) if self.nonbuyers else None
+        histories = Histories(self.process, columns, profiles, graph.data)
+        facts, readings, timing = self._declare_clock(graph, request, rows, histories.days)
+
+        state = State(parameters, share, readings)
+        common = graph.data("common_count", np.bincount(histories.common.index, count)) * histories.log_common(state)
+        indices = graph.data("last_index", histories.last.index), graph.data("now_index", histories.now.index)
+        rest = weighted_log_sum(
+            histories.log_last(state), histories.log_now(state), *indices, graph.data("count", count)
+        )
+        pm.Potential("likelihood", common.sum() + rest + timing, model=graph.model)
+        return facts | {"unit": rows.unit, "structure": structure.to_dict()}, columns
+
+    def with_histories(self, rows: Rows, unit: str | None) -> Rows:
+        """Add the checked columns that `Histories` reads."""
+        return with_histories(rows, unit)
+
+    def _declare_clock(
+        self, graph: Graph, request: Request, rows: Rows, days: np.ndarray | None
+    ) -> tuple[Facts, Array, Array]:
+        """Facts to keep, the customers' clock on `days`, and the likelihood's term for when purchases fell."""
+        return {}, None, 0.0
+
+    def _review(self, fit: PurchaseFit, posterior: Posterior, training: Columns) -> None:
+        level = self.traits[1].level
+        spread = posterior.spread.get(level, posterior.spread.get(level + CENTRE, 0))
+        if np.max(spread) > _UNDETERMINED:
+            notice(
+                "These data do not determine dropout: they show too little sign of anyone leaving, or too few repeat "
+                "purchases. Short forecasts hold, but P(alive) and long horizons rest on the prior."
+            )
+
+    def _range(self, parameter: str) -> tuple[float, float]:
+        return (0, 1) if parameter == "nonbuyer_share" else super()._range(parameter)

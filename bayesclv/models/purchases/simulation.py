@@ -1,0 +1,103 @@
+"""Customer tables and order logs drawn from a purchase model, one purchase at a time."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesclv.data.rows import read_rows
+from bayesclv.data.units import conversion
+from bayesclv.distributions.dice import Dice
+from bayesclv.distributions.purchases import Dropout
+from bayesclv.models.shared.mixture import MixtureFit
+from bayesclv.models.shared.model import chosen_seed
+
+MOST_PURCHASES = 200_000_000
+
+
+def simulate_customers(fit: MixtureFit, customers: int | Any, T: Any, holdout: float, seed: int | None) -> pd.DataFrame:
+    table = numbered(customers)
+    lengths = np.broadcast_to(np.asarray(T, float), len(table))
+    if not (np.isfinite(lengths) & (lengths >= 0)).all() or not 0 <= holdout < np.inf:
+        raise ValueError("T and holdout must be finite, and 0 or more.")
+    buyer, time = _purchase_times(fit, table, lengths + holdout, seed)
+    observed = time <= lengths[buyer]
+    recency = np.zeros(len(table))
+    np.maximum.at(recency, buyer[observed], time[observed])
+    table = table.assign(frequency=np.bincount(buyer[observed], minlength=len(table)), recency=recency, T=lengths)
+    if holdout:
+        table = table.assign(holdout_frequency=np.bincount(buyer[~observed], minlength=len(table)), holdout_T=holdout)
+    return table.assign(unit=fit.unit) if fit.unit else table
+
+
+def simulate_log(fit: MixtureFit, first_dates: Any, end: Any, multiplier: Any, seed: int | None) -> pd.DataFrame:
+    table = numbered(
+        first_dates if isinstance(first_dates, pd.DataFrame) else pd.DataFrame({"first_date": first_dates})
+    )
+    firsts = pd.to_datetime(table.pop("first_date")).dt.normalize()
+    if firsts.isna().any() or firsts.max() > pd.Timestamp(end):
+        raise ValueError("Every first date must be on or before the end.")
+    dates = pd.date_range(firsts.min(), pd.Timestamp(end))
+    speeds = np.ones(len(dates)) if multiplier is None else np.asarray(multiplier(dates), float)
+    readings = np.cumsum(speeds) * conversion("day", fit.unit)
+    first = dates.get_indexer(firsts)
+    buyer, time = _purchase_times(fit, table, readings[-1] - readings[first], seed)
+    day = np.clip(np.searchsorted(readings, readings[first[buyer]] + time - 1e-9), first[buyer] + 1, len(dates) - 1)
+    log = table.iloc[np.r_[np.arange(len(table)), buyer]].assign(date=dates[np.r_[first, day]])
+    return log.sort_values(["customer_id", "date"], ignore_index=True)
+
+
+def numbered(customers: int | Any) -> pd.DataFrame:
+    """A table of simulated customers: their ids, and the covariates of a table if one is given."""
+    if isinstance(customers, numbers.Integral):
+        if customers < 1:
+            raise ValueError(f"customers must be above 0, not {customers}.")
+        return pd.DataFrame({"customer_id": np.arange(1, int(customers) + 1)})
+    table = read_rows(customers, "table of customers", []).frame.to_pandas()
+    return table if "customer_id" in table else pd.concat([numbered(len(table)), table], axis=1)
+
+
+def given_parameters(fit: MixtureFit, table: pd.DataFrame) -> dict[str, np.ndarray]:
+    """The traits' parameters of each customer of the table, in the fit's first draw."""
+    structure = fit.structure
+    rows = structure.encode(read_rows(table, "table of customers", structure.table_columns))
+    profiles = structure.profiles(rows.columns | {"count": rows.count})
+    parameters = profiles.picker(slice(None))(structure.evaluator(fit.draws, profiles, fit.seed)(np.zeros(1, int)))
+    return {name: np.broadcast_to(values[0], len(table)) for name, values in parameters.items()}
+
+
+def _purchase_times(
+    fit: MixtureFit, table: pd.DataFrame, lengths: np.ndarray, seed: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The customer and the time of every repeat purchase."""
+    process = fit.model.process(**given_parameters(fit, table))
+    rng = np.random.default_rng(chosen_seed(seed))
+    dice = Dice(rng, len(table))
+    rate, leaving = process.draw_traits(dice)
+    if "nonbuyer_share" in fit.draws:
+        rate = rate * (dice.uniform() > fit.draws.values["nonbuyer_share"].item())
+    if process.dropout is Dropout.AFTER_AN_OPPORTUNITY:
+        buyer, number = _expand(np.minimum(np.floor(lengths + 1e-9), dice.geometric(leaving) - 1))
+        taken = rng.random(len(buyer)) < rate[buyer]
+        return buyer[taken], number[taken].astype(float)
+    if process.dropout is Dropout.AT_ANY_TIME:
+        lengths, most = (
+            np.minimum(lengths, dice.exponential() / np.maximum(leaving, 1e-300)),
+            np.full(len(table), np.inf),
+        )
+    else:
+        most = dice.geometric(leaving) - process.first_chances
+    buyer, number = _expand(dice.poisson(rate * lengths))
+    time = rng.random(len(buyer)) * lengths[buyer]
+    made = number <= most[buyer]
+    return buyer[made], time[np.lexsort((time, buyer))][made]
+
+
+def _expand(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each event of each customer: the customer, and its number from 1."""
+    if counts.sum() > MOST_PURCHASES:
+        raise ValueError(f"These parameters give {counts.sum():.2g} purchases, past the limit of {MOST_PURCHASES:,}.")
+    whole = counts.astype(np.int64)
+    buyer = np.repeat(np.arange(len(whole)), whole)
+    return buyer, np.arange(1, len(buyer) + 1) - (np.cumsum(whole) - whole)[buyer]

@@ -1,0 +1,1 @@
+"""What every model shares: priors, traits, covariates, pooling, fitting and saving."""
