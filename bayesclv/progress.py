@@ -1,6 +1,9 @@
 """Progress of long work, on standard error."""
 
 import time
+from typing import Any
+
+from numba.core import event
 
 from bayesclv.notices import logger
 
@@ -11,10 +14,28 @@ class Progress:
     """Says nothing of short work, and of long work a line at lengthening intervals."""
 
     def __init__(self, activity: str) -> None:
-        self._activity, self._started, self._next = activity, time.monotonic(), _QUIET_SECONDS
+        self._activity, self._next = activity, _QUIET_SECONDS
+        self._first: tuple[float, float] | None = None
 
     def report(self, share_done: float) -> None:
-        elapsed = time.monotonic() - self._started
-        if elapsed >= self._next and 0 < share_done < 1:
+        # The pace is measured from the first report, since the work before it may include compiling.
+        self._first = self._first or (time.monotonic(), share_done)
+        elapsed, gained = time.monotonic() - self._first[0], share_done - self._first[1]
+        if elapsed >= self._next and gained > 0 and share_done < 1:
             self._next = elapsed + min(max(elapsed / 2, _QUIET_SECONDS), 30)
-            logger.info(f"{self._activity}: {share_done:.0%} done, about {elapsed / share_done - elapsed:.0f} s to go.")
+            left = elapsed * (1 - share_done) / gained
+            logger.info(f"{self._activity}: {share_done:.0%} done, about {left:.0f} s to go.")
+
+
+def announce_compiling(kernel: Any, message: str) -> None:
+    """Say `message` if the Numba `kernel` has to be compiled rather than loaded."""
+
+    class Announcer(event.Listener):
+        def on_start(self, compiling: Any) -> None:
+            if compiling.data["dispatcher"] is kernel:
+                logger.info(message)
+
+        def on_end(self, compiling: Any) -> None:
+            pass
+
+    event.register("numba:compile", Announcer())

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesclv.distributions.purchases import Dropout
 from bayesclv.forecast.chance import Chance, first_uniform, restart, steerable_generator
+from bayesclv.progress import announce_compiling
 from bayesclv.special.integrals import FORGOTTEN
 from bayesclv.special.kernels import inlined, kernel, subroutine
 
@@ -107,6 +108,9 @@ def _simulate(
                         rng, discrete, (n, active, ends_buying, shape, amount), rate, clock, periods
                     )
                 totals[draw, row] += amount
+
+
+announce_compiling(_simulate, "Compiling the simulation of outcomes. It happens once, and takes a few seconds.")
 
 
 @inlined

@@ -49,7 +49,8 @@ QUESTIONS = [
     ("purchases", "bg"), ("p_alive", "bg"), ("no_purchase", "bg"), ("value", "bg"), ("purchases", "pareto"),
     ("p_alive", "pareto"), ("spend", "spend"), ("lifetime", "sbg"),
 ]  # fmt: skip
-FIT_LIMIT, SCORING_LIMIT = 900, 60  # seconds after which their call is stopped, and the ratio is a lower bound
+# Seconds after which their call is stopped. The ratio is then a lower bound.
+FIT_LIMIT, SBG_LIMIT, SCORING_LIMIT = 900, 400, 60
 
 
 def prepare():
@@ -73,7 +74,7 @@ def ours(task, name, data):
     return sorted(runs[1:], key=lambda figures: figures["seconds"])[1]
 
 
-def theirs(task, name, data, limit=FIT_LIMIT):
+def theirs(task, name, data, limit):
     """One run. Their compiled code is cached on disk too, so a first run, stopped early, goes before it."""
     if task in ("nuts", "map") and not (warmed := FOLDER / f"{task}-{name}-{data}.warm").exists():
         run(RIVALS, "theirs", task, name, FOLDER, data, limit=25)
@@ -94,7 +95,7 @@ def times(mine, other):
 
 
 def fit_row(name, data):
-    mine, other = ours("nuts", name, data), theirs("nuts", name, data)
+    mine, other = ours("nuts", name, data), theirs("nuts", name, data, SBG_LIMIT if name == "sbg" else FIT_LIMIT)
     speed = mine["ess"] / mine["seconds"]
     row = [f"{NAMES[name]}, {DATA[data]}", f"{speed:,.0f} ({seconds(mine)})"]
     if "over" in other:

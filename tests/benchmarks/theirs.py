@@ -4,6 +4,7 @@ import lifetimes
 import nutpie  # noqa: F401 (imports are not timed, on either side)
 import pandas as pd
 import xarray as xr
+from pymc_extras.prior import Prior
 from pymc_marketing import clv
 
 from tests.benchmarks.measuring import posterior_figures, serve, timed
@@ -16,6 +17,8 @@ MODELS = {
     "bgbb": (clv.BetaGeoBetaBinomModel, ["alpha", "beta", "gamma", "delta"]),
     "sbg": (clv.ShiftedBetaGeoModel, ["alpha", "beta"]),
 }
+# Their default priors for spend hold p far from its maximum, and the two posteriors would not agree.
+PRIORS = {"spend": {name: Prior("HalfNormal", sigma=25) for name in "pqv"}}
 
 
 def with_our_draws(name, folder, table):
@@ -40,7 +43,7 @@ def main(task, name, folder, data):
         return timed(lambda: model().fit(table, method="map", progressbar=False))[1]
     if task == "nuts":
         options = {"nuts_sampler": "nutpie", "chains": 4, "draws": 1000, "random_seed": 1, "progressbar": False}
-        idata, figures = timed(lambda: model().fit(table, method="mcmc", **options))
+        idata, figures = timed(lambda: model(model_config=PRIORS.get(name)).fit(table, method="mcmc", **options))
         return figures | posterior_figures(idata, parameters)
 
     fit = with_our_draws(name, folder, table)

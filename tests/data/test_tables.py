@@ -1,3 +1,4 @@
+import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -172,3 +173,17 @@ def test_a_missing_start_is_not_shifted_away(typed):
 
 def test_counts_with_thousands_commas():
     assert clv.renewals_from_table(["4,200", "900"])["count"].tolist() == [3300, 900]
+
+
+@pytest.mark.filterwarnings("ignore::bayesclv.Notice")
+def test_spark_and_duckdb_fit_and_score_as_pandas_does(spark, collected):
+    log = clv.datasets.cdnow().query("customer_id <= 300")
+    options = {"end": "1997-09-30", "seed": 1, "draws": 50, "method": "laplace"}
+    reference = clv.analyze(log, **options)
+    for lazy in (spark.createDataFrame(pa.table(log)).cache(), duckdb.connect().from_df(log)):
+        study = clv.analyze(lazy, **options)
+        assert study.fit.idata.posterior.equals(reference.fit.idata.posterior)
+        purchases, value = study.purchases("39 weeks").summary(), study.value("39 weeks").summary()
+        assert type(purchases) is type(value) is type(lazy)
+        assert_frame_equal(collected(purchases), reference.purchases("39 weeks").summary())
+        assert_frame_equal(collected(value), reference.value("39 weeks").summary(), rtol=1e-5)

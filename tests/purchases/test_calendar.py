@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from scipy.special import betaln, gammaln
 
 import bayesclv as clv
@@ -128,3 +129,10 @@ def test_the_log_must_be_given_and_agree_with_the_table(log, table):
     ]:
         with pytest.raises(ValueError, match=cause):
             model.fit(**arguments)
+
+
+def test_the_picture_shows_the_multiplier_past_and_future(fit):
+    ax = clv.plots.multiplier(fit, "3 months", ax=Figure().subplots())
+    past, ahead = (line.get_ydata() for line in ax.lines[1:])
+    assert (len(past), len(ahead)) == (10, 4)
+    assert past.argmax() == LEVELS.argmax()

@@ -118,10 +118,11 @@ def test_other_data_of_any_size_compile_nothing(cdnow, monkeypatch, caplog):
     assert "Compiling" not in caplog.text
 
 
-def test_a_prior_is_in_the_tables_unit_and_is_recorded():
-    prior = clv.Prior("LogNormal", mu=np.log(200), sigma=0.001)
+@pytest.mark.parametrize("alpha", [200, 20])
+def test_a_prior_is_in_the_tables_unit_and_is_recorded(alpha):
+    prior = clv.Prior("LogNormal", mu=np.log(alpha), sigma=0.001)
     fit = clv.BetaGeoNBD(priors={"alpha": prior}).fit(IN_DAYS, method="map")
-    assert fit.summary()["mean"]["alpha"] == pytest.approx(200, rel=1e-3)
+    assert fit.summary()["mean"]["alpha"] == pytest.approx(alpha, rel=1e-3)
     assert fit.priors["alpha"] == prior
     assert set(fit.priors) == {"r", "alpha", "dropout_mean", "dropout_concentration"}
 

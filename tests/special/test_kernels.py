@@ -6,9 +6,11 @@ import pytensor.tensor as pt
 import pytest
 from scipy.special import digamma, expit
 
+from bayesclv.forecast.chance import steerable_generator
 from bayesclv.special import elementary
 from bayesclv.special.capped_counts import mean_capped_count
 from bayesclv.special.integrals import discounted_sum
+from bayesclv.special.kernels import source_key
 from bayesclv.special.rising import log_beta_survival, log_rising
 from bayesclv.special.two_tables import weighted_log_sum
 from bayesclv.special.vector_loops import vector_mode
@@ -77,3 +79,19 @@ def test_the_fused_sum_in_the_vector_mode_is_the_plain_graph():
     expected = pytensor.function([u, v], [plain, *pt.grad(plain, [u, v])], mode="FAST_COMPILE")(*point)
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-11, atol=1e-12)
+
+
+def test_the_cache_key_follows_the_source_of_compiled_code(tmp_path):
+    keys = set()
+    for version in range(2):
+        (folder := tmp_path / str(version)).mkdir()
+        (folder / "loop.py").write_text(f"from bayesclv.special.kernels import kernel\nSTEP = {version}")
+        keys.add(source_key(folder))
+    assert len(keys) == 2
+
+
+def test_a_steerable_generator_draws_what_numpy_does_from_the_same_state():
+    generator, state = steerable_generator()
+    reference = np.random.SFC64(7)
+    state[:] = reference.state["state"]["state"]
+    np.testing.assert_array_equal(generator.random(5), np.random.Generator(reference).random(5))

@@ -96,7 +96,9 @@ class PurchaseModel(MixtureModel[PurchaseFit]):
         rows = self.with_histories(structure.encode(rows), request.unit)
         columns, count = rows.merged()
         if not count @ columns["T"] > 0:
-            raise ValueError("Column 'T' is 0 for every customer, so nothing has been observed to fit.")
+            raise ValueError(
+                "Every customer first bought on the last day ('T' is 0), so nothing has been observed to fit."
+            )
 
         profiles = structure.profiles(columns)
         repeaters = count * (columns["frequency"] > 0)

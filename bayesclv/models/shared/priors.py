@@ -68,12 +68,14 @@ class Graph:
         prior = self.used[name] = self.given.get(name, default)
         self.offered.append(name)
         family = getattr(pm, prior.distribution)
+        values = {key: np.array(value) for key, value in prior.parameters.items()}
         if name in self.given:
             _check_support(name, prior, default)
+            values = {key: self.data(f"{name}_prior_{key}", value) for key, value in values.items()}
         elif transform is not None:
             family = partial(family, default_transform=transform)
         with self.model:
-            return family(name + self._suffix, **{k: np.array(v) for k, v in prior.parameters.items()}, dims=self._dims)
+            return family(name + self._suffix, **values, dims=self._dims)
 
     def report(self, name: str, value: Any) -> Any:
         """Have `value` appear in the posterior."""
