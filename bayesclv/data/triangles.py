@@ -73,7 +73,7 @@ def _as_table(given: Any) -> Any:
     elif isinstance(given, list | tuple | np.ndarray):
         given = dict(enumerate(given, 1)) if len(given) and np.ndim(given[0]) else {"all": given}
     if isinstance(given, Mapping):
-        return pd.DataFrame([list(curve) for curve in given.values()], index=pd.Index(list(given), name="cohort"))
+        return pd.DataFrame([dict(enumerate(curve)) for curve in given.values()], pd.Index(list(given), name="cohort"))
     if (
         isinstance(given, pd.DataFrame)
         and given.index.names == [None]

@@ -53,22 +53,22 @@ def _joined(position: Any, outputs: list[Any]) -> list[Any]:
 
 
 # These are the signatures that nutpie calls. `point` is in whitened coordinates; `inputs` is `NativeFunction.table`.
+# An exception would leave the NaN that each writes first: inside `try`, Numba cannot make a very long call.
 DENSITY = Form(
     types.int64(_SIZE, _VECTOR, _VECTOR, _VECTOR, types.voidptr),
     _with_gradient,
     """
 def entry(size, point, gradient, density, inputs):
+    density[0] = np.nan
     {prologue}
-        density[0] = results[0].item()
-        failed = not np.isfinite(density[0])
+    density[0] = results[0].item()
+    failed = not np.isfinite(density[0])
+    for column in range(size):
+        gradient[column] = 0.0
+    for row in range(size):
         for column in range(size):
-            gradient[column] = 0.0
-        for row in range(size):
-            for column in range(size):
-                gradient[column] += results[1][row] * whitening[row, column]
-            failed |= not np.isfinite(results[1][row])
-    except Exception:
-        return 1
+            gradient[column] += results[1][row] * whitening[row, column]
+        failed |= not np.isfinite(results[1][row])
     return 3 if failed else 0
 """,
 )
@@ -77,26 +77,25 @@ VALUES = Form(
     _joined,
     """
 def entry(size, length, point, values, inputs):
+    values[0] = np.nan
     {prologue}
-        for i in range(length):
-            values[i] = results[0][i]
-    except Exception:
-        return -2
+    for i in range(length):
+        values[i] = results[0][i]
     return 0
 """,
 )
 _PROLOGUE = """table = carray(inputs, ({words},), np.int64)
     centre = carray(pointer(table[0]), (size,), np.float64)
     whitening = carray(pointer(table[1]), (size, size), np.float64)
-    try:
-        position = np.empty(size)
-        for row in range(size):
-            total = centre[row]
-            for column in range(size):
-                total += whitening[row, column] * point[column]
-            position[row] = total
-        results = graph(position, {arguments})"""
+    position = np.empty(size)
+    for row in range(size):
+        total = centre[row]
+        for column in range(size):
+            total += whitening[row, column] * point[column]
+        position[row] = total
+    results = graph(position, {arguments})"""
 
+_MOST_ARGUMENTS = 30  # Python makes a longer call through a list
 _loaded: dict[str, Any] = {}
 
 
@@ -138,8 +137,10 @@ def _load(form: Form, key: str, shared: list[Any], compile_body: Callable[[], An
 
     compiled = cache(compile_body)
 
-    # Inlined, since LLVM optimises the whole graph again for every function that calls it.
-    @overload(graph, inline="always", strict=False)
+    # LLVM optimises the whole graph again for every function around it, so it is inlined where Numba can do that.
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+    @overload(graph, inline="always" if len(shared) < _MOST_ARGUMENTS else "never", strict=False, jit_options=options)
     def compile_only_on_a_cache_miss(*arguments: Any) -> Any:
         if form is DENSITY and not compiled.cache_info().currsize:
             logger.info("Compiling this model. It happens once, and takes 10 to 30 seconds.")

@@ -59,7 +59,8 @@ class Target:
         """The log density and its gradient, or -inf where either is not finite."""
         gradient, density = np.zeros(self.size), np.zeros(1)
         pointers = (array.ctypes.data_as(_DOUBLES) for array in (np.array(point, np.float64), gradient, density))
-        if self.density.cfunc.ctypes(self.size, *pointers, self.density.table.ctypes.data):
+        self.density.cfunc.ctypes(self.size, *pointers, self.density.table.ctypes.data)
+        if not (np.isfinite(density[0]) and np.isfinite(gradient).all()):
             return -np.inf, np.zeros(self.size)
         return density[0], gradient
 
@@ -71,8 +72,9 @@ class Target:
         call, table = prototype(self.values.cfunc.address), self.values.table.ctypes.data
         source, destination = points.ctypes.data, flat.ctypes.data
         for draw in range(points.shape[0] * points.shape[1]):
-            if call(self.size, self.length, source + 8 * draw * self.size, destination + 8 * draw * self.length, table):
-                raise ValueError("The model's parameters could not be computed at one of its draws.")
+            call(self.size, self.length, source + 8 * draw * self.size, destination + 8 * draw * self.length, table)
+        if np.isnan(flat).any():
+            raise ValueError("The model's parameters could not be computed at one of its draws.")
         return self.split(flat)
 
     def split(self, flat: np.ndarray) -> dict[str, np.ndarray]:

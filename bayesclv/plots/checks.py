@@ -159,7 +159,7 @@ def backtest(scores: pd.DataFrame, target: str | None = None, *, ax: Axes | None
     ax.set(xlabel="Cut-off", ylabel="Error of the total, with its interval", title=f"Backtest: {style.plain(target)}")
     ax.set_xlim(-0.5, len(ends) - 0.5)
     style.percent(ax)
-    ax.legend(frameon=False)
+    ax.legend(frameon=False, ncols=3, loc="upper center", bbox_to_anchor=(0.5, -0.15))
     return ax
 
 

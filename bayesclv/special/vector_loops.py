@@ -130,7 +130,7 @@ def _write_out_loop(fgraph: Any, node: Any) -> Any:
 def _write_out_sum(fgraph: Any, node: Any) -> Any:
     if node.inputs[0].type != pt.dvector or node.outputs[0].type != pt.dscalar:
         return None
-    value = ps.float64()
+    value: Any = ps.float64()
     return Loop(ps.Composite([value], [value * 1.0]), (True,)).make_node(*node.inputs).outputs
 
 
@@ -145,7 +145,7 @@ def _unbroadcast(value: Any) -> Any:
     if value.type.broadcastable != (True,):
         return value
     if isinstance(value, Constant):
-        return pt.constant(value.data[0], dtype=value.dtype)
+        return pt.constant(value.data[0], dtype=value.type.dtype)
     is_expanded = value.owner and isinstance(value.owner.op, DimShuffle) and not value.owner.inputs[0].ndim
     return value.owner.inputs[0] if is_expanded else value.squeeze()
 

@@ -50,7 +50,7 @@ QUESTIONS = [
     ("p_alive", "pareto"), ("spend", "spend"), ("lifetime", "sbg"),
 ]  # fmt: skip
 # Seconds after which their call is stopped. The ratio is then a lower bound.
-FIT_LIMIT, SBG_LIMIT, SCORING_LIMIT = 900, 400, 60
+FIT_LIMIT, SBG_LIMIT, SCORING_LIMIT = 900, 360, 60
 
 
 def prepare():

@@ -136,3 +136,13 @@ def test_the_picture_shows_the_multiplier_past_and_future(fit):
     past, ahead = (line.get_ydata() for line in ax.lines[1:])
     assert (len(past), len(ahead)) == (10, 4)
     assert past.argmax() == LEVELS.argmax()
+
+
+def test_one_more_day_in_a_new_month_barely_moves_the_forecast():
+    log, model, totals = clv.datasets.cdnow("master"), clv.ModifiedBetaGeoNBD(calendar=True), []
+    for end in ("1997-06-30", "1997-07-01", "1997-07-05"):
+        table = clv.summarize(log, end=end)
+        fit = model.fit(table, log=log, method="laplace", chains=1, draws=300, seed=1)
+        totals.append(fit.purchases(table, "90 days").mean().sum().item())
+        assert np.isfinite(fit.log_likelihood(table[:50], log=log)).all()
+    assert max(totals) < 1.08 * min(totals)

@@ -17,7 +17,7 @@ FOUR = histories((3, 20, 30), (3, 20, 120), (0, 0, 10), (8, 29, 30))
 
 @pytest.fixture(scope="module")
 def fit(cdnow):
-    return clv.ParetoNBD().fit(cdnow, seed=1, chains=2, draws=500)
+    return clv.ParetoNBD().fit(cdnow, seed=1, draws=500)
 
 
 def test_the_five_readings_agree(fit, cdnow):

@@ -99,3 +99,20 @@ def test_the_share_of_nonbuyers_is_recovered():
     assert_recovered(fit, truth)
     assert fit.summary()["sd"]["nonbuyer_share"] < 0.02
     assert fit.p_alive(histories((0, 0, 150))).mean() < 0.01
+
+
+def test_every_option_composes():
+    rng = np.random.default_rng(1)
+    firsts = pd.Timestamp("2022-01-01") + pd.to_timedelta(rng.integers(0, 300, 1500), "D")
+    people = pd.DataFrame(
+        {"first_date": firsts, "member": rng.integers(2, size=1500), "channel": rng.choice(list("abcd"), 1500)}
+    )
+    log = clv.ModifiedBetaGeoNBD(covariates={"purchase": "member"}, nonbuyers=True).simulate_log(
+        people, "2023-04-30", seed=1, **BETA_GEO, nonbuyer_share=0.2, purchase_coefficients={"member": 0.5}
+    )
+    model = clv.ModifiedBetaGeoNBD(covariates={"purchase": "member"}, cohort="channel", nonbuyers=True, calendar=True)
+    study = clv.analyze(
+        log, model=model, end="2023-01-31", holdout_end="2023-04-30", method="laplace", draws=100, seed=1
+    )
+    assert_recovered(study.fit, {"purchase_coefficients[member]": 0.5})
+    assert study.holdout().scores.loc["purchases", "held"]

@@ -44,7 +44,7 @@ def scores(models):
                     model=model,
                     spend=has_amounts and spend,
                     seed=1,
-                    draws=250,
+                    draws=125,
                 )
                 for quarters in range(1, min(back, 4) + 1):
                     after = clv.summarize(log, end=end, holdout_end=end + pd.Timedelta(days=91 * quarters))

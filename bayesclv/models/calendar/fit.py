@@ -44,9 +44,12 @@ class CalendarFit(PurchaseFit):
         days = np.arange(first_day, last_day + 1)
         months = month_of(days)
         design = calendar.design(days) if calendar.names else np.zeros((0, len(days)))
-        changes = np.r_[True, (np.diff(months) > 0) | (np.diff(design) != 0).any(axis=0)]
-        months, position = months[changes], months[changes] - month_of(self.facts["first_day"])
-        fitted, ahead = posterior.values["calendar_level"], max(months[-1] - month_of(self.facts["end_day"]), 0)
+        fitted, end = posterior.values["calendar_level"], self.facts["end_day"]
+        position = months - month_of(self.facts["first_day"])
+        position = np.where(days <= end, np.minimum(position, fitted.shape[1] - 1), position)  # a short last month
+        changes = np.r_[True, (np.diff([months, position, *design]) != 0).any(axis=0)]
+        months, position = months[changes], position[changes]
+        ahead = max(position[-1] + 1 - fitted.shape[1], 0)
         levels = np.hstack([fitted, future_levels(posterior, fitted, ahead, seed, "purchase")])
         logs = levels[:, np.maximum(position, 0)] * (position >= 0)
         if "season" in posterior:

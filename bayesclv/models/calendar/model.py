@@ -26,6 +26,7 @@ from bayesclv.special import arrays
 from bayesclv.special.arrays import Array, dot
 
 MOST_MONTHS = 600
+_FEWEST_LAST_DAYS = 20  # a last month with fewer shares the level of the month before
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -78,13 +79,18 @@ class CalendarModel(PurchaseModel):
         refuse_point_fit(request.method)
         # No repeat purchase can fall on the very first day, so the multiplier starts on the next.
         span = np.arange(days[0] + 1, days[-1] + 1)
-        months, month = np.unique(month_of(span), return_inverse=True)
+        of_day = month_of(span)
+        # A few days would show their weekday or the weather, and the forecast would take that for the month's level.
+        is_short = (of_day == of_day[-1]).sum() < _FEWEST_LAST_DAYS and of_day[-1] > of_day[0]
+        months, month = np.unique(np.minimum(of_day, of_day[-1] - is_short), return_inverse=True)
         if len(months) > MOST_MONTHS:
             raise ValueError(f"The log spans {len(months):,} months, past the limit of {MOST_MONTHS}. Check its dates.")
         repeats = daily_repeats(request.log, rows)[1:]
 
-        monthly = declare_levels(graph, months, 0.5 * repeats.sum() / len(months), season=self.calendar.season)
-        daily = monthly[graph.data("month_index", month)]
+        levels, season = declare_levels(graph, months, 0.5 * repeats.sum() / len(months), season=self.calendar.season)
+        daily = levels[graph.data("month_index", month)]
+        if season is not None:
+            daily = daily + season[graph.data("day_of_season", of_day % 12)]
         if self.calendar.names:
             design = self.calendar.design(span)
             if (constant := np.ptp(design, axis=1) == 0).any():

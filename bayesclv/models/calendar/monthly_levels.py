@@ -38,8 +38,9 @@ def declare_wave_variances(graph: Graph, months: int, typical_drift: float, typi
     return drift**2 / (2 - 2 * cosines) + swing**2 * fading
 
 
-def declare_levels(graph: Graph, months: np.ndarray, information: float, *, season: bool) -> Any:
-    """The log multiplier of each of some consecutive `months`, averaging 0 over them.
+def declare_levels(graph: Graph, months: np.ndarray, information: float, *, season: bool) -> tuple[Any, Any]:
+    """The level of each of some consecutive `months`, and the season by month of the year or None. Together they
+    average 0 over those months.
 
     `information` is roughly the precision that data lend one month. A season needs a month to have come round twice.
     """
@@ -50,7 +51,7 @@ def declare_levels(graph: Graph, months: np.ndarray, information: float, *, seas
     by_month, basis = graph.within(dims="month"), graph.data("waves", waves)
     if not season or len(months) <= 12:
         amplitudes = normal_effects(graph, "calendar_waves", pt.sqrt(variances), information, "wave")
-        return by_month.report("calendar_level", dot(amplitudes, basis))
+        return by_month.report("calendar_level", dot(amplitudes, basis)), None
 
     graph.model.add_coord("month_of_year", _MONTHS_OF_YEAR)
     graph.model.add_coord("harmonic", range(len(_HARMONICS)))
@@ -67,8 +68,7 @@ def declare_levels(graph: Graph, months: np.ndarray, information: float, *, seas
         moved = pm.Normal("calendar_waves", held * implied / width, pt.sqrt(1 + ratio), dims="wave")
     total = dot((1 - held) * implied + width * moved, basis)
     effects = graph.within(dims="month_of_year").report("season", dot(seasonal, graph.data("harmonics", _HARMONICS)))
-    by_month.report("calendar_level", total - effects[graph.data("month_of_year_index", months % 12)])
-    return total
+    return by_month.report("calendar_level", total - effects[graph.data("month_of_year_index", months % 12)]), effects
 
 
 def future_levels(posterior: Draws, past: np.ndarray, months: int, seed: int, subject: str) -> np.ndarray:

@@ -15,6 +15,7 @@ from bayesclv.notices import notice
 FEWEST_DRAWS = 100
 # Weights whose logs span less than this are within a factor of 1.3 of each other, and have no tail to smooth.
 _FLAT = 0.25
+SMOOTHED_ROWS = 30_000  # a larger table saves minutes by skipping such rows
 _DEGENERATE = 20  # past this span, a tail that ArviZ cannot fit is one in which a few draws hold all the weight
 
 
@@ -23,8 +24,8 @@ class WeightedLOO(ELPDDataLOO):
     """ArviZ's result for a table whose rows may stand for several customers.
 
     `elpd`, `se` and `p` are those of all the customers. `elpd_i` and `pareto_k` are for one customer of each row, and
-    `pareto_k` is NaN where the weights are too even to need smoothing. `bayesclv.compare` respects `count`, which
-    ArviZ's own `compare` does not know of.
+    in a large table `pareto_k` is NaN where the weights are too even to need smoothing. `bayesclv.compare` respects
+    `count`, which ArviZ's own `compare` does not know of.
     """
 
     count: np.ndarray
@@ -47,7 +48,7 @@ def psis_loo(pointwise: Forecast, idata: xr.DataTree) -> WeightedLOO:
         elpd = -_log_mean_exp(-values)
         found = np.array([elpd, np.full(len(elpd), np.nan), _log_mean_exp(values) - elpd])
         span = np.ptp(values, axis=1)
-        if (uneven := span > _FLAT).any():
+        if (uneven := span > (_FLAT if len(rows) > SMOOTHED_ROWS else 0)).any():
             found[:, uneven] = array_stats.loo(values[uneven, None], r_eff=efficiency)
         found[1, np.isnan(found[1]) & (span > _DEGENERATE)] = np.inf
         return found[:, source]
