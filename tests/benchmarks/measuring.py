@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import signal
 import subprocess
 import sys
 import time
@@ -69,6 +70,8 @@ def run(python, module, *arguments, limit=3600, cache=None):
         except subprocess.TimeoutExpired:
             process.kill()
             return {"over": limit}
+        if process.returncode == -signal.SIGKILL:
+            return {"killed": True}
         if process.returncode:
             raise RuntimeError(f"{' '.join(command)} failed")
         return json.loads(process.stdout.read().splitlines()[-1])

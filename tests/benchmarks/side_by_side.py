@@ -83,10 +83,14 @@ def theirs(task, name, data, limit):
 
 
 def seconds(figures):
+    if "killed" in figures:
+        return "out of memory"
     return f"over {figures['over']} s" if "over" in figures else f"{figures['seconds']:.3g} s"
 
 
 def times(mine, other):
+    if "killed" in other:
+        return ""
     return (
         f"over {other['over'] / mine['seconds']:,.0f}×"
         if "over" in other
@@ -98,7 +102,7 @@ def fit_row(name, data):
     mine, other = ours("nuts", name, data), theirs("nuts", name, data, SBG_LIMIT if name == "sbg" else FIT_LIMIT)
     speed = mine["ess"] / mine["seconds"]
     row = [f"{NAMES[name]}, {DATA[data]}", f"{speed:,.0f} ({seconds(mine)})"]
-    if "over" in other:
+    if "ess" not in other:
         return [*row, seconds(other), "", "", ""]
     their_speed = other["ess"] / other["seconds"]
     gap = np.max(np.abs(np.subtract(mine["means"], other["means"])) / other["sds"])
