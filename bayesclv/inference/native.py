@@ -138,7 +138,7 @@ def _load(form: Form, key: str, shared: list[Any], compile_body: Callable[[], An
     compiled = cache(compile_body)
 
     # LLVM optimises the whole graph again for every function around it, so it is inlined where Numba can do that.
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options: Any = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
     @overload(graph, inline="always" if len(shared) < _MOST_ARGUMENTS else "never", strict=False, jit_options=options)
     def compile_only_on_a_cache_miss(*arguments: Any) -> Any:
