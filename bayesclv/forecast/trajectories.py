@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesclv.distributions.purchases import Dropout
 from bayesclv.forecast.chance import Chance, first_uniform, restart, steerable_generator
+from bayesclv.forecast.counts import beta, binomial, chance_of_none, first_success, negative_binomial
 from bayesclv.progress import announce_compiling
 from bayesclv.special.integrals import FORGOTTEN
 from bayesclv.special.kernels import inlined, kernel, subroutine
@@ -15,8 +16,10 @@ from bayesclv.special.kernels import inlined, kernel, subroutine
 _MOST_SPANS, _SPAN_DISCOUNT = 16, 0.05  # many purchases are timed by the span, each with about this much discounting
 _AT_ANY_TIME, _AFTER_A_PURCHASE = int(Dropout.AT_ANY_TIME), int(Dropout.AFTER_A_PURCHASE)
 
-type Purchases = tuple[float, float, bool, float, float]  # `_count`'s three, a purchase's gamma shape, and the amount
-type Clock = tuple[np.ndarray, np.ndarray, np.ndarray]  # one draw's knots, readings and speeds
+type Mixing = tuple[float, float, float, float]
+# How many, the time over which they fall, whether the last ends that time, each one's gamma shape, and their amount.
+type Purchases = tuple[float, float, bool, float, float]
+type Pieces = tuple[np.ndarray, np.ndarray, np.ndarray]  # one draw's knots, readings and speeds
 type Periods = tuple[np.ndarray, np.ndarray, np.ndarray]  # their ends, their sums, and room for one customer's
 
 
@@ -47,9 +50,8 @@ def simulate(
     generator, state = steerable_generator()
     totals, by_period = np.zeros(customers.alive.shape), np.zeros((len(draws), len(timeline.period_ends)))
     keys = chance.draw_keys(draws), chance.keys, chance.counts
-    _simulate(
-        generator, state, int(dropout), *customers, *timeline, *keys, totals, by_period, np.zeros(by_period.shape[1])
-    )
+    room = np.zeros(by_period.shape[1]), np.zeros(customers.mixing.shape[2])
+    _simulate(generator, state, int(dropout), *customers, *timeline, *keys, totals, by_period, *room)
     return totals, by_period
 
 
@@ -74,39 +76,37 @@ def _simulate(
     totals: np.ndarray,
     by_period: np.ndarray,
     scratch: np.ndarray,
+    none: np.ndarray,
 ) -> None:
     horizon = min(horizon, FORGOTTEN / rate + 1) if rate else horizon
     discrete = dropout != _AT_ANY_TIME and dropout != _AFTER_A_PURCHASE
     timed = rate > 0 or len(period_ends) > 0
     for draw in range(len(alive)):
         clock, periods = (knots, readings[draw], speeds[draw]), (period_ends, by_period[draw], scratch)
-        span = _read(clock, horizon)
+        span, firsts, seconds = _read(clock, horizon), mixing[0, draw], mixing[1, draw]
+        for at in range(0 if discrete else len(none)):
+            none[at] = chance_of_none(firsts[at], span / seconds[at])
         for row in range(len(keys)):
+            at = entry[row]
+            buying = alive[draw, row] * (1 - none[at])
             for customer in range(counts[row]):
                 key = keys[row] + np.uint64(customer)
-                if first_uniform(draw_keys[draw], key) >= alive[draw, row]:
+                level = first_uniform(draw_keys[draw], key)
+                if level >= buying:
                     continue
                 restart(state, draw_keys[draw], key)
-                at = entry[row]
-                first, second, third, fourth = (
-                    mixing[0, draw, at],
-                    mixing[1, draw, at],
-                    mixing[2, draw, at],
-                    mixing[3, draw, at],
-                )
-                n, active, ends_buying = _count(rng, dropout, first, second, third, fourth, span)
+                own = firsts[at], seconds[at], mixing[2, draw, at], mixing[3, draw, at]
+                n, active, missed = _count(rng, dropout, own, span, none[at], level / alive[draw, row])
                 if n == 0:
                     continue
                 shape, amount = 0.0, n
                 if spend.size:
-                    shape = spend[0, draw, row]
-                    amount = (
-                        rng.standard_gamma(n * shape) * spend[2, draw, row] / rng.standard_gamma(spend[1, draw, row])
-                    )
+                    shape, rate_of_nu = spend[0, draw, row], spend[2, draw, row]
+                    amount = rng.standard_gamma(n * shape) * rate_of_nu / rng.standard_gamma(spend[1, draw, row])
                 if timed:
-                    amount = _present_value(
-                        rng, discrete, (n, active, ends_buying, shape, amount), rate, clock, periods
-                    )
+                    active *= beta(rng, n, missed + 1) if missed else 1.0
+                    purchases = n, active, missed > 0, shape, amount
+                    amount = _present_value(rng, discrete, purchases, rate, clock, periods)
                 totals[draw, row] += amount
 
 
@@ -115,25 +115,28 @@ announce_compiling(_simulate, "Compiling the simulation of outcomes. It happens 
 
 @inlined
 def _count(
-    rng: np.random.Generator, dropout: int, first: float, second: float, third: float, fourth: float, span: float
-) -> tuple[float, float, bool]:
-    """A living customer's purchases, the time over which they fall evenly, and whether the last one ends that time."""
+    rng: np.random.Generator, dropout: int, mixing: Mixing, span: float, none: float, level: float
+) -> tuple[float, float, float]:
+    """A living customer's purchases, the time over which they fall evenly, and how many more in it leaving cut off.
+
+    `none` and `level` are as for `negative_binomial`, of the purchases that the customer would make by staying.
+    """
+    first, second, third, fourth = mixing
+    if dropout == _AFTER_A_PURCHASE:
+        offered = negative_binomial(rng, first, span / second, none, level)
+        n = first_success(rng, third, fourth, offered) if offered > 1 else offered
+        return n, span, offered - n
     if dropout == _AT_ANY_TIME:
         active = min(span, fourth * math.expm1(rng.standard_exponential() / third))
-        return _poisson(rng, rng.standard_gamma(first) / second * active), active, False
-    if dropout == _AFTER_A_PURCHASE:
-        offered = _poisson(rng, (rng.standard_gamma(first) + 1e-300) / second * span)
-        limit = _first_success(rng, third, fourth) if offered > 1 else math.inf
-        if limit >= offered:
-            return offered, span, False
-        return limit, span * _beta(rng, limit, offered - limit + 1), True
-    active = min(np.floor(span + 1e-9), _first_success(rng, third, fourth), 1e15)
-    return _binomial(rng, active, _beta(rng, first, second)), active, False
+        n = negative_binomial(rng, first, (span if none else active) / second, none, level)
+        return binomial(rng, n, active / span) if none and active < span else n, active, 0.0
+    active = first_success(rng, third, fourth, min(np.floor(span + 1e-9), 1e15))
+    return binomial(rng, active, beta(rng, first, second)), active, 0.0
 
 
 @subroutine
 def _present_value(
-    rng: np.random.Generator, discrete: bool, purchases: Purchases, rate: float, clock: Clock, periods: Periods
+    rng: np.random.Generator, discrete: bool, purchases: Purchases, rate: float, clock: Pieces, periods: Periods
 ) -> float:
     """Time a customer's purchases, add them to their periods if there are any, and return their present value."""
     n, active = purchases[:2]
@@ -159,7 +162,7 @@ def _singly(
     discrete: bool,
     purchases: Purchases,
     rate: float,
-    clock: Clock,
+    clock: Pieces,
     ends: np.ndarray,
     sums: np.ndarray,
 ) -> float:
@@ -186,7 +189,7 @@ def _in_spans(
     rng: np.random.Generator,
     purchases: Purchases,
     rate: float,
-    clock: Clock,
+    clock: Pieces,
     duration: float,
     spans: float,
     ends: np.ndarray,
@@ -200,7 +203,7 @@ def _in_spans(
         edge = ends[span] if len(ends) else duration * ((span + 1) / spans) ** 2
         is_final = span == spans - 1 or edge >= duration
         stop = active if is_final else min(_read(clock, edge), active)
-        taken = left if is_final or stop == active else _binomial(rng, left, (stop - start) / (active - start))
+        taken = left if is_final or stop == active else binomial(rng, left, (stop - start) / (active - start))
         part = amount * _share(rng, taken, left, shape)
         amount, left = amount - part, left - taken
         # Two mirrored times leave the discount's mean right on any clock, and add next to no noise.
@@ -222,7 +225,7 @@ def _share(rng: np.random.Generator, some: float, among: float, shape: float) ->
     """The share of an amount that belongs to `some` of the purchases that make it up."""
     if some == 0 or some == among or shape == 0:
         return some / max(among, 1.0)
-    return _beta(rng, some * shape, (among - some) * shape)
+    return beta(rng, some * shape, (among - some) * shape)
 
 
 @inlined
@@ -235,35 +238,14 @@ def _piece(starts: np.ndarray, value: float) -> int:
 
 
 @inlined
-def _read(clock: Clock, time: float) -> float:
+def _read(clock: Pieces, time: float) -> float:
     knots, reading, speed = clock
     piece = _piece(knots, time)
     return reading[piece] + (time - knots[piece]) * speed[piece]
 
 
 @inlined
-def _time_of(clock: Clock, shown: float) -> float:
+def _time_of(clock: Pieces, shown: float) -> float:
     knots, reading, speed = clock
     piece = _piece(reading, shown)
     return knots[piece] + (shown - reading[piece]) / speed[piece]
-
-
-@partial(subroutine, _nrt=True)  # Numba's sampler makes a list for large means
-def _poisson(rng: np.random.Generator, mean: float) -> float:
-    return float(rng.poisson(min(mean, 1e15)))
-
-
-@subroutine
-def _binomial(rng: np.random.Generator, trials: float, chance: float) -> float:
-    return float(rng.binomial(int(trials), chance))
-
-
-@subroutine
-def _beta(rng: np.random.Generator, a: float, b: float) -> float:
-    return rng.beta(a, b)
-
-
-@inlined
-def _first_success(rng: np.random.Generator, a: float, b: float) -> float:
-    """A geometric count whose chance is drawn from Beta(a, b)."""
-    return np.floor(rng.standard_exponential() / -math.log1p(-_beta(rng, a, b))) + 1
