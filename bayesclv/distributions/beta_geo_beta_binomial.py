@@ -7,9 +7,10 @@ from scipy.special import gammaln
 
 from bayesclv.distributions.base import FormulaDistribution
 from bayesclv.distributions.dice import Dice
-from bayesclv.distributions.purchases import Clock, Dropout, PurchaseProcess
+from bayesclv.distributions.purchases import Dropout, PurchaseProcess
 from bayesclv.special import arrays
 from bayesclv.special.arrays import Array, log
+from bayesclv.special.future import Future
 from bayesclv.special.integrals import discounted_sum
 from bayesclv.special.partial_series import log_partial_series
 from bayesclv.special.rising import log_beta_survival, log_rising
@@ -77,10 +78,10 @@ class BetaGeoBetaBinomialProcess(PurchaseProcess):
         """The chance that a customer who is alive at the first opportunity is alive at this one."""
         return np.exp(log_beta_survival(self.gamma, self.delta, opportunity - 1))
 
-    def discounted(self, horizon: float, rate: float, clock: Clock) -> np.ndarray:
-        if horizon == np.inf and rate == 0:
+    def discounted(self, future: Future, draws: np.ndarray) -> np.ndarray:
+        if future.horizon == np.inf and future.rate == 0:
             return self.trait_means()[0] * (1 + self.delta / np.maximum(self.gamma - 1, 0.0))
-        return self.trait_means()[0] * discounted_sum(self._reaches, horizon, rate)
+        return self.trait_means()[0] * discounted_sum(self._reaches, future.horizon, future.rate)
 
     def probability(self, n: int, t: Array) -> np.ndarray:
         last = int(np.max(t) + 1e-9)

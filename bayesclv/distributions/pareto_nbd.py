@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import exprel
 
 from bayesclv.distributions.base import FormulaDistribution
 from bayesclv.distributions.dice import Dice
@@ -72,11 +71,11 @@ class ParetoNBDProcess(PurchaseProcess):
         return self.r / self.alpha, self.s / self.beta
 
     def expected(self, t: Array) -> np.ndarray:
-        """Equation 27, with (1 − e^−(s−1)u) / (s − 1) written so that s = 1 is an ordinary point."""
+        """Equation 27, as (e^((1−s)u) − 1) / (1 − s), which keeps its digits however near s is to 1."""
         if np.all(np.isinf(t)):
             return self.r * self.beta / self.alpha / np.maximum(self.s - 1, 0.0)
-        span = np.log1p(t / self.beta)
-        return self.r * self.beta / self.alpha * span * exprel((1 - self.s) * span)
+        power = np.where(self.s == 1, 1e-100, 1 - self.s)
+        return self.r * self.beta / (self.alpha * power) * np.expm1(power * np.log1p(t / self.beta))
 
     def time_scale(self) -> Array:
         return self.beta / np.maximum(self.s, 1)

@@ -4,7 +4,6 @@ A history is (x, t_x, T): the repeat purchases, the time of the last, and the le
 common(x) · [last(x, t_x) + now(x, T)], so a large table needs each term only on its few distinct pairs.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import ClassVar
@@ -15,10 +14,8 @@ from bayesclv.distributions.base import Formulas
 from bayesclv.distributions.dice import Dice
 from bayesclv.special import arrays
 from bayesclv.special.arrays import Array
-from bayesclv.special.integrals import discounted_growth
+from bayesclv.special.future import Future
 from bayesclv.special.rising import log_rising
-
-type Clock = Callable[[Array], Array]  # from time on the calendar to time as customers act on it
 
 
 class Dropout(IntEnum):
@@ -113,9 +110,13 @@ class PurchaseProcess(Formulas):
         """The chance of exactly n purchases by t."""
         raise NotImplementedError
 
-    def discounted(self, horizon: float, rate: float, clock: Clock) -> np.ndarray:
-        """The mean number of purchases by `horizon`, each discounted at a continuous `rate` from when it happens."""
-        return discounted_growth(lambda t: self.expected(clock(t)), horizon, rate, self.time_scale())
+    def discounted(self, future: Future, draws: np.ndarray) -> np.ndarray:
+        """The mean number of purchases by the horizon, each discounted from when it happens, over (draw, entry)."""
+        if not future.rate or not future.horizon:
+            return self.expected(future.span(draws))
+        flat = type(self)(*(values.ravel() for values in np.broadcast_arrays(*vars(self).values())))
+        scale = flat.time_scale().reshape(len(draws), -1)
+        return future.present_value(draws, lambda some, times: flat.of(some).expected(times), scale)
 
 
 def negative_binomial(n: int, r: Array, time: Array) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from bayesclv.progress import Progress
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-TILE = 1 << 19
+TILE = 1 << 18
 _MOST_ROWS = 1 << 15
 
 
@@ -34,6 +34,9 @@ def in_parallel[Task, Result](
         with np.errstate(all="ignore"):
             return work(task)
 
+    # glibc hands freed memory back to the system, to be faulted in again for each tile, until it has seen a block this
+    # large freed. The block is never touched.
+    np.empty(31 << 20, np.uint8)
     progress, done = Progress("Forecasting"), 0
     waiting: deque[tuple[Task, Future[Result]]] = deque()
     with ThreadPoolExecutor(CORES) as pool:

@@ -1,10 +1,12 @@
 """The highest point of a density, and the normal approximation there."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
 
+from bayesclv.forecast.tiles import CORES
 from bayesclv.inference.target import Target
 
 _BOUND = 30.0  # coordinates are logs or logits, so this is as good as infinite
@@ -55,5 +57,10 @@ def find_mode(target: Target, start: np.ndarray) -> Mode:
 
 def _curvature(target: Target, position: np.ndarray, step: float = 1e-4) -> np.ndarray:
     """Central differences of the analytic gradient. It only shapes steps and the sampler's coordinates."""
-    rows = [target(position - move)[1] - target(position + move)[1] for move in step * np.eye(len(position))]
-    return (np.array(rows) + np.array(rows).T) / (4 * step)
+
+    def change(move: np.ndarray) -> np.ndarray:
+        return target(position - move)[1] - target(position + move)[1]
+
+    with ThreadPoolExecutor(CORES) as pool:
+        rows = np.array(list(pool.map(change, step * np.eye(len(position)))))
+    return (rows + rows.T) / (4 * step)

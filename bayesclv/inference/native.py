@@ -5,7 +5,7 @@ The cache is keyed on the graph as built, so that a later process neither differ
 
 import gc
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -28,7 +28,7 @@ from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_funcify
 
 from bayesclv.notices import logger
-from bayesclv.special.kernels import source_key
+from bayesclv.special.kernels import c_function, source_key
 from bayesclv.special.vector_loops import vector_mode
 
 _VECTOR, _SIZE = types.CPointer(types.double), types.uint64
@@ -61,14 +61,20 @@ DENSITY = Form(
 def entry(size, point, gradient, density, inputs):
     density[0] = np.nan
     {prologue}
-    density[0] = results[0].item()
-    failed = not np.isfinite(density[0])
+    height, slope = 0.0, np.zeros(size)
+    for part in range(parts):
+        results = {call}
+        height += results[0].item()
+        for row in range(size):
+            slope[row] += results[1][row]
+    density[0] = height
+    failed = not np.isfinite(height)
     for column in range(size):
         gradient[column] = 0.0
     for row in range(size):
         for column in range(size):
-            gradient[column] += results[1][row] * whitening[row, column]
-        failed |= not np.isfinite(results[1][row])
+            gradient[column] += slope[row] * whitening[row, column]
+        failed |= not np.isfinite(slope[row])
     return 3 if failed else 0
 """,
 )
@@ -79,12 +85,15 @@ VALUES = Form(
 def entry(size, length, point, values, inputs):
     values[0] = np.nan
     {prologue}
+    part = 0
+    results = {call}
     for i in range(length):
         values[i] = results[0][i]
     return 0
 """,
 )
-_PROLOGUE = """table = carray(inputs, ({words},), np.int64)
+_PROLOGUE = """parts = carray(inputs, (3,), np.int64)[2]
+    table = carray(inputs, (3 + parts * {words},), np.int64)
     centre = carray(pointer(table[0]), (size,), np.float64)
     whitening = carray(pointer(table[1]), (size, size), np.float64)
     position = np.empty(size)
@@ -92,8 +101,7 @@ _PROLOGUE = """table = carray(inputs, ({words},), np.int64)
         total = centre[row]
         for column in range(size):
             total += whitening[row, column] * point[column]
-        position[row] = total
-    results = graph(position, {arguments})"""
+        position[row] = total"""
 
 _MOST_ARGUMENTS = 30  # Python makes a longer call through a list
 _loaded: dict[str, Any] = {}
@@ -110,7 +118,8 @@ def _pointer(typing_context: Any, address: Any) -> Any:
 class NativeFunction:
     """A graph's outputs, compiled as a function of position = centre + whitening @ point.
 
-    Every shared variable of the graph is an input, read when this is made.
+    Every shared variable of the graph is an input. A density is added up over `parts`, each of which has its own
+    values for some of them, by name.
     """
 
     def __init__(
@@ -120,15 +129,21 @@ class NativeFunction:
         outputs: Sequence[Variable],
         centre: np.ndarray,
         whitening: np.ndarray,
+        parts: Sequence[Mapping[str, np.ndarray]] = ({},),
     ) -> None:
         key, shared = _fingerprint(outputs)
         key = hashlib.sha256(f"{key}{form.source}{_versions()}".encode()).hexdigest()
         if key not in _loaded:
             _loaded[key] = _load(form, key, shared, lambda: _compile(position, outputs, shared, form.finish))
         self.cfunc = _loaded[key]
-        self._arrays = [centre, whitening, *(np.array(data.get_value(borrow=True), order="C") for data in shared)]
-        words = [word for array in self._arrays[2:] for word in (array.ctypes.data, *array.shape)]
-        self.table = np.array([centre.ctypes.data, whitening.ctypes.data, *words], np.int64)
+        inputs = [
+            np.asarray(part.get(data.name, data.get_value(borrow=True)), data.dtype, order="C")
+            for part in parts
+            for data in shared
+        ]
+        words = [word for array in inputs for word in (array.ctypes.data, *array.shape)]
+        self.table = np.array([centre.ctypes.data, whitening.ctypes.data, len(parts), *words], np.int64)
+        self._arrays = [centre, whitening, *inputs]  # kept alive for the table's addresses
 
 
 def _load(form: Form, key: str, shared: list[Any], compile_body: Callable[[], Any]) -> Any:
@@ -146,18 +161,19 @@ def _load(form: Form, key: str, shared: list[Any], compile_body: Callable[[], An
             logger.info("Compiling this model. It happens once, and takes 10 to 30 seconds.")
         return compiled()
 
-    arguments, word = [], 2
+    words = sum(1 + data.ndim for data in shared)
+    entries = (f"table[part * {words} + {3 + word}]" for word in range(words))
+    arguments = []
     for data in shared:
-        shape = "".join(f"table[{word + 1 + axis}], " for axis in range(data.ndim))
-        arguments.append(f"carray(pointer(table[{word}]), ({shape}), np.{data.dtype})")
-        word += 1 + data.ndim
-    source = form.source.format(prologue=_PROLOGUE.format(words=word, arguments=", ".join(arguments)))
+        address, shape = next(entries), "".join(f"{next(entries)}, " for _ in range(data.ndim))
+        arguments.append(f"carray(pointer({address}), ({shape}), np.{data.dtype})")
+    source = form.source.format(prologue=_PROLOGUE.format(words=words), call=f"graph(position, {', '.join(arguments)})")
     names = {"np": np, "carray": numba.carray, "pointer": _pointer, "graph": graph, "__name__": __name__}
-    entry = compile_numba_function_src(source, "entry", global_env=names, cache_key=key)
+    entry = compile_numba_function_src(source, "entry", global_env=names)
     collecting = gc.isenabled()
     gc.disable()  # compiling makes millions of objects that all stay in use, and looking through them takes seconds
     try:
-        return numba.cfunc(form.signature, cache=bool(pytensor.config.numba__cache))(entry)
+        return c_function(entry, form.signature, key)
     finally:
         if collecting:
             gc.enable()
@@ -172,7 +188,7 @@ def _compile(position: Variable, outputs: Sequence[Variable], shared: list[Any],
     return numba_funcify(function.maker.fgraph).py_func
 
 
-def _fingerprint(outputs: Sequence[Variable]) -> tuple[str, list[SharedVariable]]:
+def _fingerprint(outputs: Sequence[Variable]) -> tuple[str, list[Any]]:
     """A hash of a graph's structure and constants, and its shared variables in an order that the structure fixes."""
     numbers: dict[Variable, int] = {}
     shared, parts = [], []

@@ -1,6 +1,5 @@
 """The four ways from a model to its draws."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -10,7 +9,7 @@ import xarray as xr
 
 from bayesclv.inference.diagnostics import Diagnostics
 from bayesclv.inference.mode import Mode, find_mode
-from bayesclv.inference.nuts import run_nuts
+from bayesclv.inference.nuts import Run, run_nuts
 from bayesclv.inference.target import LOG_PRIOR, Target
 from bayesclv.notices import logger, notice
 
@@ -37,11 +36,10 @@ class Posterior:
     diagnostics: Diagnostics | None
 
 
-def infer(model: pm.Model, reported: Sequence[str], *, method: str, chains: int, draws: int, seed: int) -> Posterior:
-    target = Target(model, reported)
+def infer(target: Target, *, method: str, chains: int, draws: int, seed: int) -> Posterior:
     mode = find_mode(target, np.zeros(target.size))
     if method == "mle":
-        target = Target(model, reported, use_prior=False)
+        target.drop_prior()
         mode = find_mode(target, mode.position)
     if method != "nuts" and not mode.converged:
         notice("The search for the best parameters stopped before it reached a maximum. Use method='nuts'.")
@@ -49,31 +47,30 @@ def infer(model: pm.Model, reported: Sequence[str], *, method: str, chains: int,
     statistics: dict[str, np.ndarray] = {}
     diagnostics = None
     if method == "nuts":
-        points, statistics, diagnostics = _sample(target, mode, chains, draws, seed)
-        spread = (points @ target.whitening.T).std(axis=(0, 1))
+        run, values, diagnostics = _sample(target, mode, chains, draws, seed)
+        statistics, spread = run.statistics, (run.points @ target.whitening.T).std(axis=(0, 1))
     else:
         target.whiten(mode.position, mode.root)
         rng = np.random.default_rng(seed)
         points = rng.normal(size=(chains, draws, target.size)) if method == "laplace" else np.zeros((1, 1, target.size))
-        spread = np.linalg.norm(mode.root, axis=1)
+        values, spread = target.report(points), np.linalg.norm(mode.root, axis=1)
 
-    values = target.report(points)
-    groups = {"posterior": {name: values[name] for name in reported}, "sample_stats": statistics}
+    groups = {"posterior": {name: values.pop(name) for name in target.reported}, "sample_stats": statistics}
     if method not in POINT_METHODS:
-        groups["log_prior"] = {name.removeprefix(LOG_PRIOR): values[name] for name in values if name not in reported}
-    idata = xr.DataTree.from_dict({name: _dataset(target, group) for name, group in groups.items() if group})
+        groups["log_prior"] = {name.removeprefix(LOG_PRIOR): value for name, value in values.items()}
+    idata = xr.DataTree.from_dict({name: labelled(target.model, group) for name, group in groups.items() if group})
     return Posterior(idata, {name: spread[part] for name, part in target.slices.items()}, diagnostics)
 
 
 def _sample(
     target: Target, mode: Mode, chains: int, draws: int, seed: int
-) -> tuple[np.ndarray, dict[str, np.ndarray], Diagnostics]:
+) -> tuple[Run, dict[str, np.ndarray], Diagnostics]:
     """Sample, and if that goes badly try again with smaller steps, in coordinates learned from the failed run."""
     target.whiten(mode.position, mode.root / np.maximum(np.linalg.norm(mode.root, axis=0) / _WIDEST_START, 1))
     for attempt, (tune, acceptance) in enumerate(_ATTEMPTS, 1):
         run = run_nuts(target, chains=chains, draws=draws, tune=tune, acceptance=acceptance, seed=seed + attempt)
-        values = {name: value for name, value in target.report(run.points).items() if not name.startswith(LOG_PRIOR)}
-        diagnostics = Diagnostics.of(values, run.statistics["diverging"])
+        values = target.report(run.points)
+        diagnostics = Diagnostics.of({name: values[name] for name in target.reported}, run.statistics["diverging"])
         too_short = chains * draws < 2000  # then R-hat and ESS say little of the sampler's settings
         if not diagnostics.problems or (too_short and not diagnostics.divergences) or attempt == len(_ATTEMPTS):
             break
@@ -87,13 +84,14 @@ def _sample(
         )
     if diagnostics.problems:
         notice(str(diagnostics))
-    return run.points, run.statistics, diagnostics
+    return run, values, diagnostics
 
 
-def _dataset(target: Target, variables: dict[str, np.ndarray]) -> xr.Dataset:
+def labelled(model: pm.Model, variables: dict[str, np.ndarray]) -> xr.Dataset:
+    """Draws over (chain, draw, ...), with the model's dimensions and coordinates."""
     chains, draws = next(iter(variables.values())).shape[:2]
-    dims = {name: target.dims(name) if values.ndim > 2 else () for name, values in variables.items()}
-    coords = {dim: list(target.model.coords[dim]) for names in dims.values() for dim in names}
+    dims = {name: model.named_vars_to_dims[name] if values.ndim > 2 else () for name, values in variables.items()}
+    coords = {dim: list(model.coords[dim]) for names in dims.values() for dim in names}
     return xr.Dataset(
         {name: (("chain", "draw", *dims[name]), values) for name, values in variables.items()},
         {"chain": np.arange(chains), "draw": np.arange(draws), **coords},

@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from pytensor.graph.replace import graph_replace
 from bayesclv.inference.native import DENSITY, VALUES, NativeFunction
 
 LOG_PRIOR = "log prior of "
+LIKELIHOOD = "likelihood"
 _DOUBLES = ctypes.POINTER(ctypes.c_double)
 
 
@@ -26,31 +27,37 @@ class Target:
     Args:
         model: The model.
         reported: The variables to give for each draw, beside the log prior of each free one.
-        use_prior: False for the likelihood alone.
+        parts: Data by name, for each of some parts of the table. The potential `LIKELIHOOD` is summed over them.
     """
 
-    def __init__(self, model: pm.Model, reported: Sequence[str], *, use_prior: bool = True) -> None:
-        self.model = model
+    def __init__(self, model: pm.Model, reported: Sequence[str], parts: Sequence[Mapping[str, np.ndarray]]) -> None:
+        self.model, self.reported = model, reported
         position = pt.dvector("position")
-        self.slices, parts = self._lay_out(position)
+        self.slices, placed = self._lay_out(position)
         self.size = max(part.stop for part in self.slices.values())
         self.centre, self.whitening = np.zeros(self.size), np.eye(self.size)
 
-        terms = [
-            term.sum() for term in model.logp([*model.free_RVs, *model.observed_RVs, *model.potentials], sum=False)
-        ]
-        priors, likelihood = terms[: len(model.free_RVs)], terms[len(model.free_RVs) :]
-        density = pytensor.shared(np.float64(use_prior)) * pt.add(*priors) + sum(likelihood)
+        variables = [*model.free_RVs, *model.potentials]
+        terms = {rv.name: term.sum() for rv, term in zip(variables, model.logp(variables, sum=False), strict=True)}
+        likelihood, prior = terms.pop(LIKELIHOOD), pt.add(*(terms.pop(rv.name) for rv in model.free_RVs))
+        once = pytensor.shared(np.zeros(2), "once")  # the weights of the prior and of other potentials, in a part
+        density = likelihood + once[0] * prior + sum(once[1] * term for term in terms.values())
 
         self.shapes = {name: self._shape(name) for name in reported} | {
             LOG_PRIOR + rv.name: () for rv in model.free_RVs
         }
         values = model.replace_rvs_by_values([model[name] for name in reported])
         values += [term.sum() for term in model.logp(model.free_RVs, sum=False, jacobian=False)]
-        density, *values = graph_replace([density, *values], parts, strict=False)
-        self.density = NativeFunction(DENSITY, position, [density], self.centre, self.whitening)
+        density, *values = graph_replace([density, *values], placed, strict=False)
+        self._counted = np.ones(2)
+        parts = [{**parts[0], once.name: self._counted}, *parts[1:]]
+        self.density = NativeFunction(DENSITY, position, [density], self.centre, self.whitening, parts)
         self.values = NativeFunction(VALUES, position, values, self.centre, self.whitening)
         self.length = sum(map(math.prod, self.shapes.values()))
+
+    def drop_prior(self) -> None:
+        """Leave the likelihood alone from now on."""
+        self._counted[0] = 0
 
     def whiten(self, centre: np.ndarray, whitening: np.ndarray) -> None:
         self.centre[:], self.whitening[:] = centre, whitening
@@ -75,27 +82,24 @@ class Target:
             call(self.size, self.length, source + 8 * draw * self.size, destination + 8 * draw * self.length, table)
         if np.isnan(flat).any():
             raise ValueError("The model's parameters could not be computed at one of its draws.")
-        return self.split(flat)
+        return self._split(flat)
 
-    def split(self, flat: np.ndarray) -> dict[str, np.ndarray]:
+    def _split(self, flat: np.ndarray) -> dict[str, np.ndarray]:
         parts = np.split(flat, np.cumsum([math.prod(shape) for shape in self.shapes.values()])[:-1], axis=-1)
         shapes = self.shapes.items()
         return {
             name: part.reshape(flat.shape[:2] + shape).copy() for (name, shape), part in zip(shapes, parts, strict=True)
         }
 
-    def dims(self, name: str) -> tuple[str, ...]:
-        return tuple(self.model.named_vars_to_dims.get(name, ()))
-
     def _shape(self, name: str) -> tuple[int, ...]:
-        return tuple(len(self.model.coords[dim]) for dim in self.dims(name))
+        return tuple(len(self.model.coords[dim]) for dim in self.model.named_vars_to_dims.get(name, ()))
 
     def _lay_out(self, position: Any) -> tuple[dict[str, slice], dict[Any, Any]]:
         """Scalars first, at fixed places; then vectors, whose places are inputs since their lengths follow the data."""
-        slices, parts, start = {}, {}, 0
+        slices, placed, start = {}, {}, 0
         for rv in sorted(self.model.free_RVs, key=lambda rv: rv.ndim):
             value, stop = self.model.rvs_to_values[rv], start + math.prod(self._shape(rv.name))
             bounds = [pytensor.shared(np.int64(bound)) for bound in (start, stop)] if rv.ndim else []
-            parts[value] = value.type.filter_variable(position[slice(*bounds)] if rv.ndim else position[start])
+            placed[value] = value.type.filter_variable(position[slice(*bounds)] if rv.ndim else position[start])
             slices[rv.name], start = slice(start, stop), stop
-        return slices, parts
+        return slices, placed

@@ -5,7 +5,7 @@ from typing import ClassVar
 from bayesclv.distributions.exponential_gamma import ExponentialGammaLifetime, WeibullGammaLifetime
 from bayesclv.distributions.lifetimes import Lifetime
 from bayesclv.models.retention.model import RetentionModel
-from bayesclv.models.shared.priors import Graph
+from bayesclv.models.shared.graph import Graph
 from bayesclv.models.shared.traits import GammaHazard, Pair
 from bayesclv.special.arrays import Array
 

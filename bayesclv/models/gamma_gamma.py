@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 from scipy.optimize import minimize
 
 from bayesclv.data.customers import AMOUNTS, HISTORY, read_customers, with_amounts
@@ -16,9 +15,11 @@ from bayesclv.inference.posterior import Posterior
 from bayesclv.models.calendar.specification import ONLY_FROM_A_FIT
 from bayesclv.models.calendar.spend_movement import declare_spend_movement
 from bayesclv.models.purchases.simulation import given_parameters, numbered
+from bayesclv.models.shared.graph import Data, Graph
 from bayesclv.models.shared.mixture import MixtureModel
 from bayesclv.models.shared.model import Facts, Request, chosen_seed
-from bayesclv.models.shared.priors import Graph, Prior
+from bayesclv.models.shared.priors import Prior
+from bayesclv.models.shared.structure import Parameters, Profiles
 from bayesclv.models.shared.traits import POSITIVE, Pair, Trait
 from bayesclv.models.spend.fit import SpendFit, spend_process
 from bayesclv.notices import notice
@@ -99,37 +100,23 @@ class GammaGamma(MixtureModel[SpendFit]):
         months = declare_spend_movement(graph, request, rows) if self.calendar else 0
         rows = with_amounts(structure.encode(rows), first_purchase=self.first_purchase)
         columns, count = rows.merged()
-        n, mean, first = columns["paid"], columns["mean"], columns["first"]
+        n, first = columns["paid"], columns["first"]
         if not count @ n:
             raise ValueError("No customer has a repeat purchase with an amount above 0, so spend cannot be fitted.")
 
         graph.data("least_q", 0.0 if request.method == "mle" else 1.0)  # the likelihood itself allows any q
-        parameters = {"p": graph.parameter("p", _SHAPE)}
-        profiles = structure.profiles(columns)
-        information = {"spend": {"location": 1.5 * count * (n + first > 0)}}
-        parameters |= structure.declare(
-            graph, profiles, np.exp(np.average(log_or_zero(mean), weights=count * (n > 0))), information
-        )
+        shared = {"p": graph.parameter("p", _SHAPE)}
+        typical = np.exp(np.average(log_or_zero(columns["mean"]), weights=count * (n > 0)))
+        parameters = structure.declare(graph, columns, typical, {"spend": {"location": 1.5 * count * (n + first > 0)}})
         if first.any():
-            parameters["p_first"] = graph.parameter("p_first", _SHAPE)
-            parameters["first_ratio"] = graph.parameter("first_ratio", Prior("LogNormal", mu=0, sigma=0.75))
+            shared["p_first"] = graph.parameter("p_first", _SHAPE)
+            shared["first_ratio"] = graph.parameter("first_ratio", Prior("LogNormal", mu=0, sigma=0.75))
 
-        kinds, kind = distinct([profiles.index, n, first > 0])
-        constant = spend_process(profiles.picker(kinds, graph.data, "kind")(parameters)).log_constant(
-            graph.data("kind_paid", n[kinds]), graph.data("kind_has_first", first[kinds] > 0)
-        )
-        paying = np.flatnonzero(n + first > 0)
-        given = {
-            "paid": n,
-            "mean": mean,
-            "first": first,
-            "log_mean": log_or_zero(mean),
-            "log_first": log_or_zero(first),
-        }
-        process = spend_process(profiles.picker(paying, graph.data)(parameters))
-        amounts = process.log_of_amounts(*(graph.data(name, values[paying]) for name, values in given.items()))
-        total = (graph.data("kind_count", np.bincount(kind, count)) * constant).sum()
-        pm.Potential("likelihood", total + (graph.data("count", count[paying]) * amounts).sum(), model=graph.model)
+        def likelihood(columns: Columns, count: np.ndarray, data: Data) -> Array:
+            profiles = structure.profiles(columns)
+            return _log_likelihood(shared | parameters(profiles, data), profiles, columns, count, data)
+
+        graph.observe(likelihood, columns, count)
         return {"unit": None, "structure": structure.to_dict(), "months": months, **_shares(rows)}, (columns, count)
 
     def _review(self, fit: SpendFit, posterior: Posterior, training: tuple[Columns, np.ndarray]) -> None:
@@ -164,6 +151,22 @@ class GammaGamma(MixtureModel[SpendFit]):
             raise ValueError(f"refund_share must be between 0 and 1, not {refund_share!r}.")
         facts, variables = super()._given(values)
         return facts | {"refund_share": float(refund_share), "paid_share": 1.0, "months": 0}, variables
+
+
+def _log_likelihood(
+    parameters: Parameters, profiles: Profiles, columns: Columns, count: np.ndarray, data: Data
+) -> Array:
+    """The gamma functions are taken once for each kind of row, and only a logarithm for each row."""
+    n, mean, first = columns["paid"], columns["mean"], columns["first"]
+    kinds, kind = distinct([profiles.index, n, first > 0])
+    process = spend_process(profiles.picker(kinds, data, "kind")(parameters))
+    constant = process.log_constant(data("kind_paid", n[kinds]), data("kind_has_first", first[kinds] > 0))
+    paying = np.flatnonzero(n + first > 0)
+    given = {"paid": n, "mean": mean, "first": first, "log_mean": log_or_zero(mean), "log_first": log_or_zero(first)}
+    process = spend_process(profiles.picker(paying, data)(parameters))
+    amounts = process.log_of_amounts(*(data(name, values[paying]) for name, values in given.items()))
+    total = (data("kind_count", np.bincount(kind, count)) * constant).sum()
+    return total + (data("count", count[paying]) * amounts).sum()
 
 
 def _shares(rows: Rows) -> Facts:

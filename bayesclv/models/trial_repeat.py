@@ -10,8 +10,10 @@ import pymc as pm
 from bayesclv.data.units import unit_name
 from bayesclv.distributions.trial_repeat import Cohorts
 from bayesclv.inference.posterior import Posterior
+from bayesclv.inference.target import LIKELIHOOD
+from bayesclv.models.shared.graph import Graph
 from bayesclv.models.shared.model import Facts, Model, Request, chosen_seed
-from bayesclv.models.shared.priors import Graph, Prior
+from bayesclv.models.shared.priors import Prior
 from bayesclv.models.units.checks import review_shape
 from bayesclv.models.units.families import FAMILIES, Families, StoppingChance
 from bayesclv.models.units.fit import UnitSalesFit
@@ -87,7 +89,7 @@ class TrialRepeat(Model[UnitSalesFit]):
         weekly = families.at(values).log_likelihood(
             cohorts, graph.data("units", table.units), graph.data("counts", table.counts.astype(float))
         )
-        pm.Potential("likelihood", weekly.sum(), model=graph.model)
+        pm.Potential(LIKELIHOOD, weekly.sum(), model=graph.model)
         return {"unit": unit}, table
 
     def _review(self, fit: UnitSalesFit, posterior: Posterior, training: Weeks) -> None:

@@ -49,7 +49,7 @@ log1p = _either(np.log1p, pt.log1p)
 logaddexp = _either(np.logaddexp, lambda x, y: pt.switch(x > y, x, y) + pt.softplus(pt.switch(x > y, y - x, x - y)))
 maximum = _either(np.maximum, pt.maximum)
 minimum = _either(np.minimum, pt.minimum)
-sigmoid = _either(scipy.special.expit, pt.sigmoid)
+sigmoid = _either(lambda x: 1 / (1 + np.exp(-np.maximum(x, -709))), pt.sigmoid)  # faster than SciPy's expit
 where = _either(np.where, pt.switch)
 equal = _either(np.equal, pt.eq)
 cumsum = _either(lambda x: np.cumsum(x, axis=-1), lambda x: pt.cumsum(x, axis=-1))

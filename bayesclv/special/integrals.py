@@ -31,15 +31,6 @@ def integrate(curve: Curve, length: Array, scale: Array, resolution: Array = 1.0
     return total
 
 
-def discounted_growth(cumulative: Curve, horizon: float, rate: float, scale: Array) -> np.ndarray:
-    """∫ exp(−rate · t) dM(t) up to `horizon`, for a cumulative curve M that starts at 0. Integrated by parts."""
-    if rate == 0:
-        return cumulative(horizon)
-    stop = min(horizon, FORGOTTEN / rate)
-    carried = integrate(lambda time: np.exp(-rate * time) * cumulative(time), stop, np.minimum(scale, 1 / rate))
-    return np.exp(-rate * stop) * cumulative(stop) + rate * carried
-
-
 def discounted_sum(term: Curve, periods: float, rate: float) -> np.ndarray:
     """Σ exp(−rate · k) term(k) for k from 1 to `periods`, which may be infinite if `rate` is above 0.
 

@@ -8,6 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
+from numba.core.runtime import rtsys
+from pytensor import config
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS
 
 njit: Any = numba.njit  # its stubs leave out the options that save compiling wrappers
@@ -24,20 +28,33 @@ def source_key(folder: Path = Path(__file__).parent) -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:24]
 
 
-def _cache_by_source(function: Callable[..., Any]) -> None:
-    """Numba's own cache looks at one file's date, and would keep a kernel whose callees or constants had changed.
+class _Cache(FunctionCache):
+    """Numba's own starts its whole compiler before it looks, which takes longer than most fits."""
 
-    PyTensor's takes a key. It lives in the user's home, so it also serves a read-only install.
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
+def _cached(compiled: Any, function: Callable[..., Any], key: str | None = None) -> Any:
+    """Numba's own key is one file's date, and would keep a kernel whose callees or constants had changed.
+
+    PyTensor's cache takes any key. It lives in the user's home, so it also serves a read-only install.
     """
-    constants = [value for value in function.__globals__.values() if isinstance(value, int | float)]
-    source = source_key(Path(inspect.getfile(function)).parent)
-    CACHED_SRC_FUNCTIONS[function] = hashlib.sha256(f"{source}{constants}".encode()).hexdigest()[:24]
+    if key is None:
+        constants = [value for value in function.__globals__.values() if isinstance(value, int | float)]
+        source = source_key(Path(inspect.getfile(function)).parent)
+        key = hashlib.sha256(f"{source}{constants}".encode()).hexdigest()[:24]
+    if config.numba__cache:
+        CACHED_SRC_FUNCTIONS[function] = key
+        compiled._cache = _Cache(function)
+    return compiled
 
 
 def kernel(function: Callable[..., Any], *, allocates: bool = True) -> Any:
     """Compile `function` on first use, to run without the GIL. One that makes no array counts no references."""
-    _cache_by_source(function)
-    return njit(function, cache=True, nogil=True, _nrt=allocates, **_OPTIONS)
+    return _cached(njit(function, nogil=True, _nrt=allocates, **_OPTIONS), function)
 
 
 def subroutine(function: Callable[..., Any], **options: Any) -> Any:
@@ -51,7 +68,8 @@ def inlined(function: Callable[..., Any]) -> Any:
 
 
 @cache
-def c_function(function: Callable[..., Any], signature: Any) -> Any:
-    """Compile `function` now, as a C callback."""
-    _cache_by_source(function)
-    return numba.cfunc(signature, cache=True)(function)
+def c_function(function: Callable[..., Any], signature: Any, key: str | None = None) -> Any:
+    """Compile `function` now, as a C callback. One that has no source file needs a `key` that follows its code."""
+    callback = _cached(CFunc(function, (signature.args, signature.return_type), {}, {}), function, key)
+    callback.compile()
+    return callback

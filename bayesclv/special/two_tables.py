@@ -61,18 +61,21 @@ def _weighted_log_sum(
     log_u: np.ndarray, log_v: np.ndarray, u_index: np.ndarray, v_index: np.ndarray, weights: np.ndarray
 ) -> tuple[float, np.ndarray, np.ndarray]:
     by_u, by_v = np.zeros(len(log_u)), np.zeros(len(log_v))
-    u, v, sums = np.empty(_BLOCK), np.empty(_BLOCK), np.zeros(_BLOCK)
+    u, v, ratios, sums = np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK), np.zeros(_BLOCK)
     for start in range(0, len(weights), _BLOCK):
         size = min(_BLOCK, len(weights) - start)
         u_rows, v_rows, block_weights = u_index[start:], v_index[start:], weights[start:]
         for i in range(size):
             u[i], v[i] = log_u[np.uint64(u_rows[i])], log_v[np.uint64(v_rows[i])]
+        # Short loops let the processor overlap more rows than one long chain of dependent steps would.
         for i in range(size):
-            gap, weight = u[i] - v[i], block_weights[i]
-            ratio = exp(max(-abs(gap), -80.0))  # a smaller one changes nothing, and subnormal products are slow
-            sums[i] += weight * (max(u[i], v[i]) + log1p(ratio))
-            larger = weight / (1 + ratio)
-            u[i], v[i] = larger * (1.0 if gap > 0 else ratio), larger * (ratio if gap > 0 else 1.0)
+            ratios[i] = exp(max(-abs(u[i] - v[i]), -80.0))  # a smaller one changes nothing, and subnormals are slow
+        for i in range(size):
+            sums[i] += block_weights[i] * (max(u[i], v[i]) + log1p(ratios[i]))
+        for i in range(size):
+            is_u, ratio = u[i] > v[i], ratios[i]
+            larger = block_weights[i] / (1 + ratio)
+            u[i], v[i] = larger * (1.0 if is_u else ratio), larger * (ratio if is_u else 1.0)
         for i in range(size):
             by_u[np.uint64(u_rows[i])] += u[i]
             by_v[np.uint64(v_rows[i])] += v[i]

@@ -4,13 +4,15 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from scipy.integrate import quad
 from scipy.special import digamma, expit
 
 from bayesclv.forecast.chance import steerable_generator
 from bayesclv.special import elementary
 from bayesclv.special.capped_counts import mean_capped_count
+from bayesclv.special.clock import Clock
+from bayesclv.special.future import Future
 from bayesclv.special.integrals import discounted_sum
-from bayesclv.special.kernels import source_key
 from bayesclv.special.rising import log_beta_survival, log_rising
 from bayesclv.special.two_tables import weighted_log_sum
 from bayesclv.special.vector_loops import vector_mode
@@ -59,6 +61,35 @@ def test_capped_counts_agree_with_the_papers_formula_on_both_sides_of_the_switch
     np.testing.assert_allclose(mean_capped_count(*points.T), exact, rtol=1e-11)
 
 
+def test_times_that_share_a_series_get_what_each_would_alone():
+    rng = np.random.default_rng(6)
+    r, a, b = np.exp(rng.uniform([[-3], [-5], [-3]], [[7], [4], [6]], (3, 500)))
+    times = np.exp(rng.uniform(-9, 5, (7, 500))) * (rng.random((7, 500)) > 0.1)
+    alone = [mean_capped_count(r, time, a, b) for time in times]
+    np.testing.assert_allclose(mean_capped_count(r, times, a, b), alone, rtol=1e-11)
+
+
+@pytest.mark.parametrize(("horizon", "rate"), [(52, 0.002), (52, 0.3), (np.inf, 0.004)])
+def test_present_values_follow_a_clock_with_corners(horizon, rate):
+    rng, knots = np.random.default_rng(7), np.arange(0, 100, 4.3)
+    clock = Clock.running_at(knots, np.exp(rng.normal(0, 0.7, (2, len(knots)))))
+    scales = np.tile([0.01, 3, 40, 5000], (2, 1))
+    found = Future(horizon, rate, clock).present_value(
+        np.array([0, 3]), lambda some, readings: np.log1p(readings / scales.ravel()[some]), scales
+    )
+    for (draw, entry), scale in np.ndenumerate(scales):
+        ends = np.minimum(np.r_[knots, np.inf], horizon)
+        pieces = zip(ends, ends[1:], clock.readings[draw], clock.speeds[draw], strict=False)
+
+        def growth(t, start, reading, speed, scale=scale):
+            return np.exp(-rate * t) * speed / (scale + reading + (t - start) * speed)
+
+        exact = sum(
+            quad(growth, start, stop, (start, *rest), epsabs=0, epsrel=1e-11)[0] for start, stop, *rest in pieces
+        )
+        assert found[draw, entry] == pytest.approx(exact, rel=2e-9)
+
+
 @pytest.mark.parametrize(("periods", "rate"), [(0, 0), (7, 0.1), (97, 0), (5000, 0), (np.inf, 1e-4), (np.inf, 0.15)])
 def test_discounted_sums_agree_with_adding_every_term(periods, rate):
     def term(k):
@@ -79,15 +110,6 @@ def test_the_fused_sum_in_the_vector_mode_is_the_plain_graph():
     expected = pytensor.function([u, v], [plain, *pt.grad(plain, [u, v])], mode="FAST_COMPILE")(*point)
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-11, atol=1e-12)
-
-
-def test_the_cache_key_follows_the_source_of_compiled_code(tmp_path):
-    keys = set()
-    for version in range(2):
-        (folder := tmp_path / str(version)).mkdir()
-        (folder / "loop.py").write_text(f"from bayesclv.special.kernels import kernel\nSTEP = {version}")
-        keys.add(source_key(folder))
-    assert len(keys) == 2
 
 
 def test_a_steerable_generator_draws_what_numpy_does_from_the_same_state():

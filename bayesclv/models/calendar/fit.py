@@ -11,9 +11,10 @@ from bayesclv.data.units import Ahead, Horizon, conversion, horizon_in
 from bayesclv.forecast.forecast import Answers, Forecast
 from bayesclv.models.calendar.monthly_levels import future_levels
 from bayesclv.models.calendar.specification import as_dates, first_day_of, month_of
-from bayesclv.models.purchases.clocks import Clock, Clocks
 from bayesclv.models.purchases.fit import PurchaseFit
+from bayesclv.models.purchases.scoring import Past
 from bayesclv.notices import tell
+from bayesclv.special.clock import Clock
 
 SIMULATED_DAYS = 3653  # past ten years the multiplier stays at its mean over the tenth
 
@@ -85,7 +86,7 @@ class CalendarFit(PurchaseFit):
     def _with_histories(self, rows: Rows) -> Rows:
         return self.model.with_histories(rows, self.unit, self.facts["end_day"])
 
-    def _clocks(self, rows: Rows, ahead: Ahead, seed: int) -> Clocks:
+    def _clocks(self, rows: Rows, ahead: Ahead, seed: int) -> tuple[Past | None, Clock]:
         end, calendar = int(rows.columns["end_day"][0]), self.model.calendar
         if ahead.horizon and calendar.names and calendar.days[-1] <= end:
             tell(f"The calendar covariates list no day after {as_dates(end)}, so the forecast takes them all as 0.")
@@ -94,19 +95,9 @@ class CalendarFit(PurchaseFit):
         speeds, last_year = np.exp(logs), np.diff(np.clip(np.r_[starts, last + 1], last - 364, None))
         speeds = np.hstack([speeds, np.average(speeds, axis=1, weights=last_year, keepdims=True)])
         # A day's purchases are timed at its end, so a run of days starts at the end of the day before.
-        return _CalendarClocks(np.r_[starts - 1.0, last] - end, speeds, end, conversion("day", self.unit))
-
-
-class _CalendarClocks(Clocks):
-    def __init__(self, knots: np.ndarray, speeds: np.ndarray, end_day: int, day_length: float) -> None:
-        self._knots, self._speeds, self._end_day, self._day_length = knots * day_length, speeds, end_day, day_length
-        self._now = int(np.searchsorted(knots, 0, side="right")) - 1
-
-    def ahead(self, draws: np.ndarray) -> Clock:
-        speeds = self._speeds[draws % len(self._speeds), self._now :]
-        return Clock.running_at(np.maximum(self._knots[self._now :], 0), speeds)
-
-    def on_days(self, draws: np.ndarray, days: np.ndarray) -> np.ndarray:
-        past = slice(self._now + 1)
-        clock = Clock.running_at(self._knots[past], self._speeds[draws % len(self._speeds), past])
-        return clock.read((days - self._end_day) * self._day_length)
+        day = conversion("day", self.unit)
+        knots = (np.r_[starts - 1.0, last] - end) * day
+        now = int(np.searchsorted(knots, 0, side="right")) - 1
+        before = Clock.running_at(knots[: now + 1], speeds[:, : now + 1])
+        after = Clock.running_at(np.maximum(knots[now:], 0), speeds[:, now:])
+        return lambda draws, days: before.in_draws(draws).read((days - end) * day), after

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pymc as pm
 
 from bayesclv.data.customers import HISTORY, with_days
 from bayesclv.data.rows import Rows
@@ -20,8 +21,8 @@ from bayesclv.models.calendar.specification import ONLY_FROM_A_FIT, Calendar, mo
 from bayesclv.models.purchases.fit import PurchaseFit
 from bayesclv.models.purchases.model import PurchaseModel
 from bayesclv.models.shared.covariates import declare_coefficients
+from bayesclv.models.shared.graph import Graph
 from bayesclv.models.shared.model import Facts, Request
-from bayesclv.models.shared.priors import Graph
 from bayesclv.special import arrays
 from bayesclv.special.arrays import Array, dot
 
@@ -73,7 +74,7 @@ class CalendarModel(PurchaseModel):
 
     def _declare_clock(
         self, graph: Graph, request: Request, rows: Rows, days: np.ndarray | None
-    ) -> tuple[Facts, Array, Array]:
+    ) -> tuple[Facts, Array]:
         if days is None:
             return super()._declare_clock(graph, request, rows, days)
         refuse_point_fit(request.method)
@@ -107,5 +108,5 @@ class CalendarModel(PurchaseModel):
         readings = elapsed[graph.data("day_index", np.maximum(days - span[0], 0))] * graph.data(
             "started", days >= span[0]
         )
-        facts = {"first_day": int(span[0]), "end_day": int(span[-1])}
-        return facts, readings, (graph.data("daily_repeats", repeats) * daily).sum()
+        pm.Potential("timing", (graph.data("daily_repeats", repeats) * daily).sum(), model=graph.model)
+        return {"first_day": int(span[0]), "end_day": int(span[-1])}, readings

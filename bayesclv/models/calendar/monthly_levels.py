@@ -13,8 +13,9 @@ from scipy.fft import dct
 
 from bayesclv.forecast.chance import stream
 from bayesclv.models.shared.draws import Draws
+from bayesclv.models.shared.graph import Graph
 from bayesclv.models.shared.hierarchy import normal_effects
-from bayesclv.models.shared.priors import Graph, Prior
+from bayesclv.models.shared.priors import Prior
 from bayesclv.special.arrays import dot
 
 _ANGLES = 2 * np.pi * np.arange(1, 7)[:, None] * np.arange(12) / 12

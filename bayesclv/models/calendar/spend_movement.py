@@ -18,8 +18,8 @@ from bayesclv.forecast.chance import stream
 from bayesclv.models.calendar.monthly_levels import cosine_waves, declare_wave_variances
 from bayesclv.models.calendar.specification import refuse_point_fit
 from bayesclv.models.shared.draws import Draws
+from bayesclv.models.shared.graph import Graph
 from bayesclv.models.shared.model import Request
-from bayesclv.models.shared.priors import Graph
 
 _DAYS = 30
 _BORROWED = 30  # purchases at the log's mean that are added to each month, so that a thin one shows no movement

@@ -13,9 +13,10 @@ from bayesclv.data.rows import Columns, Rows
 from bayesclv.data.units import Ahead, Horizon, describe
 from bayesclv.forecast.forecast import Answers, Forecast
 from bayesclv.forecast.periods import TimedAnswers, TimedForecast
-from bayesclv.models.purchases.clocks import Clocks
-from bayesclv.models.purchases.scoring import PurchaseScorer
+from bayesclv.models.purchases.scoring import Past, PurchaseScorer
 from bayesclv.models.shared.mixture import MixtureFit
+from bayesclv.special.clock import STEADY, Clock
+from bayesclv.special.future import Future
 
 LARGEST_COUNT = 10_000
 
@@ -99,15 +100,16 @@ class PurchaseFit(MixtureFit):
 
     def scorers(self, rows: Rows, ahead: Ahead, seed: int) -> Callable[[Columns], PurchaseScorer]:
         """A function from a chunk of the `rows` to its formulas."""
-        return partial(
-            PurchaseScorer, self.model.process, self.structure, self.draws, self._clocks(rows, ahead, seed), ahead, seed
-        )
+        past, clock = self._clocks(rows, ahead, seed)
+        future = Future(ahead.horizon, ahead.rate, clock)
+        return partial(PurchaseScorer, self.model.process, self.structure, self.draws, past, future, seed)
 
     def _with_histories(self, rows: Rows) -> Rows:
         return self.model.with_histories(rows, self.unit)
 
-    def _clocks(self, rows: Rows, ahead: Ahead, seed: int) -> Clocks:
-        return Clocks()
+    def _clocks(self, rows: Rows, ahead: Ahead, seed: int) -> tuple[Past | None, Clock]:
+        """The customers' clock before the end of observation, and from then on."""
+        return None, STEADY
 
     def _event(
         self, table: Any, name: str, event: str, formula: Callable[..., np.ndarray], horizon: Horizon, seed: int | None

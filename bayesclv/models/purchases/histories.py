@@ -7,9 +7,12 @@ import numpy as np
 
 from bayesclv.data.rows import Columns, distinct
 from bayesclv.distributions.purchases import Dropout, PurchaseProcess, log_last_with_nonbuyers
-from bayesclv.models.shared.structure import Data, Parameters, Profiles, as_they_are
+from bayesclv.models.shared.graph import Data
+from bayesclv.models.shared.structure import Parameters, Profiles, as_they_are
 from bayesclv.special import arrays
 from bayesclv.special.arrays import Array
+
+_DAYS = {"recency": "last_day", "T": "end_day"}
 
 
 @dataclass(frozen=True)
@@ -41,11 +44,15 @@ class Histories:
     """Rows of (frequency, recency, T), or with calendar effects of (frequency, first_day, last_day, end_day)."""
 
     def __init__(
-        self, process_type: type[PurchaseProcess], columns: Columns, profiles: Profiles, data: Data = as_they_are
+        self,
+        process_type: type[PurchaseProcess],
+        columns: Columns,
+        profiles: Profiles,
+        days: np.ndarray | None,
+        data: Data = as_they_are,
     ) -> None:
         self._process_type, self._columns, self._profiles, self._data = process_type, columns, profiles, data
-        dated = [columns[name] for name in _DAYS.values() if name in columns]
-        self.days = np.unique(np.concatenate([columns["first_day"], *dated])) if dated else None
+        self.days = days
         discrete = process_type.dropout is Dropout.AFTER_AN_OPPORTUNITY
         self.common = self._lookup("common")
         self.last = self._lookup("last", "recency", *(["T"] if discrete else []))
@@ -73,7 +80,9 @@ class Histories:
     def _lookup(self, name: str, *times: str) -> Lookup:
         columns, data, days = self._columns, self._data, self.days
         keys = list(times) if days is None or not times else ["first_day", *(_DAYS[time] for time in times)]
-        first, index = distinct([self._profiles.index, columns["frequency"], *(columns[key] for key in keys)])
+        # Neighbours share a vector loop, whose length follows the time in the Pareto/NBD, and otherwise the frequency.
+        order = [*keys, "frequency"] if self._process_type.dropout is Dropout.AT_ANY_TIME else ["frequency", *keys]
+        first, index = distinct([self._profiles.index, *(columns[key] for key in order)])
         pick = self._profiles.picker(first, data, name)
         values = {
             key: columns[key][first] if days is None else np.searchsorted(days, columns[key][first]) for key in keys
@@ -89,4 +98,7 @@ class Histories:
         return Lookup(index, x, lambda state: self._process_type(**pick(state.parameters)), time)
 
 
-_DAYS = {"recency": "last_day", "T": "end_day"}
+def days_of(columns: Columns) -> np.ndarray | None:
+    """With calendar effects, the days on which the histories read the clock."""
+    dated = [columns[name] for name in ("first_day", *_DAYS.values()) if name in columns]
+    return np.unique(np.concatenate(dated)) if dated else None

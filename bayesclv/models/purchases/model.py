@@ -5,19 +5,19 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 
 from bayesclv.data.customers import HISTORY, read_customers, with_histories
 from bayesclv.data.rows import Columns, Rows
 from bayesclv.distributions.purchases import PurchaseProcess
 from bayesclv.inference.posterior import Posterior
 from bayesclv.models.purchases.fit import PurchaseFit
-from bayesclv.models.purchases.histories import Histories, State
+from bayesclv.models.purchases.histories import Histories, State, days_of
 from bayesclv.models.purchases.simulation import simulate_customers, simulate_log
+from bayesclv.models.shared.graph import Data, Graph
 from bayesclv.models.shared.mixture import MixtureModel
 from bayesclv.models.shared.model import Facts, Request
 from bayesclv.models.shared.pooling import CENTRE
-from bayesclv.models.shared.priors import Graph, Prior
+from bayesclv.models.shared.priors import Prior
 from bayesclv.notices import notice
 from bayesclv.special.arrays import Array
 from bayesclv.special.two_tables import weighted_log_sum
@@ -100,21 +100,23 @@ class PurchaseModel(MixtureModel[PurchaseFit]):
                 "Every customer first bought on the last day ('T' is 0), so nothing has been observed to fit."
             )
 
-        profiles = structure.profiles(columns)
         repeaters = count * (columns["frequency"] > 0)
         information = {"purchase": {"location": 0.5 * repeaters}, "dropout": {"location": 0.15 * repeaters}}
-        parameters = structure.declare(graph, profiles, np.average(columns["T"], weights=count), information)
+        parameters = structure.declare(graph, columns, np.average(columns["T"], weights=count), information)
         share = graph.parameter("nonbuyer_share", Prior("Beta", alpha=1.5, beta=3)) if self.nonbuyers else None
-        histories = Histories(self.process, columns, profiles, graph.data)
-        facts, readings, timing = self._declare_clock(graph, request, rows, histories.days)
+        days = days_of(columns)
+        facts, readings = self._declare_clock(graph, request, rows, days)
 
-        state = State(parameters, share, readings)
-        common = graph.data("common_count", np.bincount(histories.common.index, count)) * histories.log_common(state)
-        indices = graph.data("last_index", histories.last.index), graph.data("now_index", histories.now.index)
-        rest = weighted_log_sum(
-            histories.log_last(state), histories.log_now(state), *indices, graph.data("count", count)
-        )
-        pm.Potential("likelihood", common.sum() + rest + timing, model=graph.model)
+        def likelihood(columns: Columns, count: np.ndarray, data: Data) -> Array:
+            profiles = structure.profiles(columns)
+            histories = Histories(self.process, columns, profiles, days, data)
+            state = State(parameters(profiles, data), share, readings)
+            common = data("common_count", np.bincount(histories.common.index, count)) * histories.log_common(state)
+            indices = data("last_index", histories.last.index), data("now_index", histories.now.index)
+            tables = histories.log_last(state), histories.log_now(state)
+            return common.sum() + weighted_log_sum(*tables, *indices, data("count", count))
+
+        graph.observe(likelihood, columns, count)
         return facts | {"unit": rows.unit, "structure": structure.to_dict()}, columns
 
     def with_histories(self, rows: Rows, unit: str | None) -> Rows:
@@ -123,9 +125,9 @@ class PurchaseModel(MixtureModel[PurchaseFit]):
 
     def _declare_clock(
         self, graph: Graph, request: Request, rows: Rows, days: np.ndarray | None
-    ) -> tuple[Facts, Array, Array]:
-        """Facts to keep, the customers' clock on `days`, and the likelihood's term for when purchases fell."""
-        return {}, None, 0.0
+    ) -> tuple[Facts, Array]:
+        """Add any likelihood of when purchases fell. Returns facts to keep, and the customers' clock on `days`."""
+        return {}, None
 
     def _review(self, fit: PurchaseFit, posterior: Posterior, training: Columns) -> None:
         level = self.traits[1].level

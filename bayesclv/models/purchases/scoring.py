@@ -6,17 +6,19 @@ from dataclasses import replace
 import numpy as np
 
 from bayesclv.data.rows import Columns
-from bayesclv.data.units import Ahead
 from bayesclv.distributions.dice import Dice
 from bayesclv.distributions.purchases import PurchaseProcess
 from bayesclv.forecast.chance import Chance
 from bayesclv.forecast.trajectories import Customers, Timeline, simulate
-from bayesclv.models.purchases.clocks import Clocks
-from bayesclv.models.purchases.histories import Histories, State
+from bayesclv.models.purchases.histories import Histories, State, days_of
 from bayesclv.models.shared.draws import Draws
 from bayesclv.models.shared.structure import Structure
 from bayesclv.special.arrays import take
+from bayesclv.special.future import Future
 from bayesclv.special.two_tables import share_of_sum
+
+# With calendar effects: from draws and past days to the clock at the end of each. Only differences have a meaning.
+type Past = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 _NO_SPEND, _NO_PERIODS = np.empty((0, 0, 0)), np.empty(0)
 
@@ -29,15 +31,15 @@ class PurchaseScorer:
         process_type: type[PurchaseProcess],
         structure: Structure,
         posterior: Draws,
-        clocks: Clocks,
-        ahead: Ahead,
+        past: Past | None,
+        future: Future,
         seed: int,
         columns: Columns,
     ) -> None:
-        self._process_type, self._posterior, self._clocks, self._ahead = process_type, posterior, clocks, ahead
+        self._process_type, self._posterior, self._past, self._future = process_type, posterior, past, future
         self._profiles = structure.profiles(columns)
         self._parameters = structure.evaluator(posterior, self._profiles, seed)
-        self._histories = Histories(process_type, columns, self._profiles)
+        self._histories = Histories(process_type, columns, self._profiles, days_of(columns))
 
     def log_likelihood(self, draws: np.ndarray) -> np.ndarray:
         return self._histories.log_likelihood(self._state(draws))
@@ -46,13 +48,10 @@ class PurchaseScorer:
         return self._alive(self._state(draws))
 
     def purchases(self, draws: np.ndarray) -> np.ndarray:
-        clock = self._clocks.ahead(draws)
-        return self._if_alive(
-            draws, lambda survivor: survivor.discounted(self._ahead.horizon, self._ahead.rate, clock.read)
-        )
+        return self._if_alive(draws, lambda survivor: survivor.discounted(self._future, draws))
 
     def probability(self, draws: np.ndarray, n: int) -> np.ndarray:
-        span = self._clocks.ahead(draws).read(self._ahead.horizon)
+        span = self._future.span(draws)
         return np.clip(
             self._if_alive(draws, lambda survivor: survivor.probability(n, span) - (n == 0)) + (n == 0), 0, 1
         )
@@ -61,11 +60,11 @@ class PurchaseScorer:
         self, draws: np.ndarray, chance: Chance, spend: np.ndarray = _NO_SPEND, period_ends: np.ndarray = _NO_PERIODS
     ) -> tuple[np.ndarray, np.ndarray]:
         """Simulated purchases, or with `spend` their amounts, by row and by period."""
-        state, clock = self._state(draws), self._clocks.ahead(draws)
+        state, clock = self._state(draws), self._future.clock.in_draws(draws)
         mixing = np.array(np.broadcast_arrays(*vars(self._survivor(state)).values()), order="C")
         customers = Customers(self._alive(state), mixing, self._histories.now.index, spend)
         timeline = Timeline(
-            self._ahead.horizon, self._ahead.rate, clock.knots, clock.readings, clock.speeds, period_ends
+            self._future.horizon, self._future.rate, clock.knots, clock.readings, clock.speeds, period_ends
         )
         return simulate(self._process_type.dropout, customers, timeline, draws, chance)
 
@@ -86,7 +85,7 @@ class PurchaseScorer:
         It is weighted by the chance of being alive at the start, so it must be 0 for one who is not.
         """
         state, now = self._state(draws), self._histories.now
-        process, time = now.process(state), now.time(state, "T") + self._clocks.ahead(draws).read(self._ahead.horizon)
+        process, time = now.process(state), now.time(state, "T") + self._future.span(draws)
         alive = np.exp(process.log_common(0.0) + process.log_alive(0.0, 0.0))
         alive = alive if state.nonbuyers is None else alive * (1 - state.nonbuyers)
         return take(alive * formula(process.survivor(0.0, 0.0), time), now.index)
@@ -140,7 +139,8 @@ class PurchaseScorer:
     def _state(self, draws: np.ndarray) -> State:
         share = self._posterior.at("nonbuyer_share", draws) if "nonbuyer_share" in self._posterior else None
         days = self._histories.days
-        return State(self._parameters(draws), share, None if days is None else self._clocks.on_days(draws, days))
+        readings = self._past(draws, days) if self._past and days is not None else None
+        return State(self._parameters(draws), share, readings)
 
     def _alive(self, state: State) -> np.ndarray:
         histories, now = self._histories, self._histories.now

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 
 from bayesclv.data.renewal_checks import read_renewals, with_ages, with_first_day
 from bayesclv.data.rows import Columns, Rows
@@ -15,11 +14,13 @@ from bayesclv.inference.posterior import Posterior
 from bayesclv.models.retention.fit import RetentionFit
 from bayesclv.models.retention.information import cohort_information
 from bayesclv.models.retention.simulation import simulate_renewals
+from bayesclv.models.shared.graph import Data, Graph
 from bayesclv.models.shared.mixture import MixtureModel
 from bayesclv.models.shared.model import Facts, Request
 from bayesclv.models.shared.pooling import MOST_COHORTS
-from bayesclv.models.shared.priors import Graph, Prior
+from bayesclv.models.shared.priors import Prior
 from bayesclv.notices import notice
+from bayesclv.special.arrays import Array
 
 # Much of its mass is near 0, so that cohorts which look alike are pooled almost completely.
 _SPREAD = Prior("Gamma", alpha=0.7, beta=1.75)
@@ -80,7 +81,7 @@ class RetentionModel(MixtureModel[RetentionFit]):
             raise ValueError("No subscriber has yet renewed or left while being watched, so there is nothing to fit.")
         columns, count = rows.merged()
 
-        profiles, cohorts = structure.profiles(columns), structure.cohorts
+        cohorts = structure.cohorts
         cohort = columns.get(structure.cohort_key, np.zeros(len(count), np.int64))
         unrelated = cohorts is not None and cohorts.pooling == "none"
         power = {}
@@ -93,30 +94,30 @@ class RetentionModel(MixtureModel[RetentionFit]):
         information = {
             "churn": cohort_information(self.formulas, self.traits[0], columns, count, cohort) if pooled else {}
         }
-        parameters = structure.declare(
-            graph, profiles, np.average(_last_seen(columns), weights=count), information, _SPREAD
-        )
+        typical = np.average(_last_seen(columns), weights=count)
+        parameters = structure.declare(graph, columns, typical, information, _SPREAD)
 
-        def among(name: str, some: np.ndarray, *times: str) -> list[Any]:
-            """The counts, formulas and times of some rows."""
-            own = {
-                key: value[graph.data(f"{name}_cohort", cohort[some])] if unrelated else value
-                for key, value in power.items()
-            }
-            lifetime = self.formulas(**profiles.picker(some, graph.data, name)(parameters), **own)
-            return [
-                graph.data(f"{name}_count", count[some]),
-                lifetime,
-                *(graph.data(f"{name}_{time}", columns[time][some]) for time in times),
-            ]
+        def likelihood(columns: Columns, count: np.ndarray, data: Data) -> Array:
+            profiles = structure.profiles(columns)
+            of_profiles = parameters(profiles, data)
 
-        weights, lifetime, age, entry = among(
-            "staying", np.flatnonzero(columns["age"] > columns["entry"]), "age", "entry"
-        )
-        stayed = (weights * lifetime.log_survival(age, entry)).sum()
-        weights, lifetime, age, within = among("leaving", np.flatnonzero(columns["churned"]), "age", "within")
-        pm.Potential("likelihood", stayed + (weights * lifetime.log_exit(age, within)).sum(), model=graph.model)
+            def among(name: str, some: np.ndarray, *times: str) -> list[Any]:
+                """The counts, formulas and times of some rows."""
+                own = {
+                    key: value[data(f"{name}_cohort", columns[structure.cohort_key][some])] if unrelated else value
+                    for key, value in power.items()
+                }
+                lifetime = self.formulas(**profiles.picker(some, data, name)(of_profiles), **own)
+                given = (data(f"{name}_{time}", columns[time][some]) for time in times)
+                return [data(f"{name}_count", count[some]), lifetime, *given]
 
+            stayers = np.flatnonzero(columns["age"] > columns["entry"])
+            weights, lifetime, age, entry = among("staying", stayers, "age", "entry")
+            stayed = (weights * lifetime.log_survival(age, entry)).sum()
+            weights, lifetime, age, within = among("leaving", np.flatnonzero(columns["churned"]), "age", "within")
+            return stayed + (weights * lifetime.log_exit(age, within)).sum()
+
+        graph.observe(likelihood, columns, count)
         labels = rows.labels(column)[1] if column in rows else []
         facts = {
             "unit": rows.unit,

@@ -8,7 +8,8 @@ import narwhals as nw
 import numpy as np
 
 from bayesclv.data.rows import Rows
-from bayesclv.models.shared.priors import Graph, Prior
+from bayesclv.models.shared.graph import Graph
+from bayesclv.models.shared.priors import Prior
 
 MOST_LEVELS = 200
 

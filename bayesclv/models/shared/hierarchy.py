@@ -12,7 +12,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesclv.models.shared.priors import Graph, Prior
+from bayesclv.models.shared.graph import Graph
+from bayesclv.models.shared.priors import Prior
 from bayesclv.special.arrays import dot
 
 SPREAD = Prior("HalfNormal", sigma=0.7)  # its light tail keeps an unseen cohort's expected rate finite

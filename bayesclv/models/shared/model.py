@@ -12,12 +12,12 @@ import xarray as xr
 
 from bayesclv.data.units import unit_name
 from bayesclv.inference.posterior import METHODS, Posterior, infer
-from bayesclv.models.shared.priors import Graph, Prior
+from bayesclv.models.shared.graph import Graph
+from bayesclv.models.shared.priors import Prior
 from bayesclv.notices import notice, recorded
 
-type Facts = dict[
-    str, Any
-]  # what a fit remembers of its table, as plain JSON: the unit, scales and labels, but no rows
+# What a fit remembers of its table, as plain JSON: the unit, scales and labels, but no rows.
+type Facts = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -83,9 +83,7 @@ class Model[FitType]:
             graph = Graph({} if method == "mle" else self.priors)
             facts, training = self._declare(graph, Request(table, unit and unit_name(unit), log, method))
             graph.check_all_used()
-            posterior = infer(
-                graph.model, graph.reported, method=method, chains=int(chains), draws=int(draws), seed=seed
-            )
+            posterior = infer(graph.target(), method=method, chains=int(chains), draws=int(draws), seed=seed)
             priors = {} if method == "mle" else {name: prior.to_dict() for name, prior in graph.used.items()}
             health = posterior.diagnostics and dataclasses.asdict(posterior.diagnostics)
             facts |= {"method": method, "seed": seed, "priors": priors, "diagnostics": health, "notices": notices}
@@ -97,7 +95,7 @@ class Model[FitType]:
         return fit
 
     def pymc_model(self, table: Any, *, unit: str | None = None, log: Any = None) -> pm.Model:
-        """The PyMC model that `fit` samples. Its likelihood is one potential over the merged rows."""
+        """The PyMC model that `fit` samples. The merged rows enter it as one potential, "likelihood"."""
         graph = Graph(self.priors)
         self._declare(graph, Request(table, unit and unit_name(unit), log, "nuts"))
         graph.check_all_used()

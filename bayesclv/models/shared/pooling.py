@@ -12,8 +12,9 @@ import pytensor.tensor as pt
 from bayesclv.data.rows import Rows
 from bayesclv.forecast.chance import stream
 from bayesclv.models.shared.draws import Draws
+from bayesclv.models.shared.graph import Graph
 from bayesclv.models.shared.hierarchy import declare_effects
-from bayesclv.models.shared.priors import Graph, Prior
+from bayesclv.models.shared.priors import Prior
 from bayesclv.models.shared.traits import Pair, Trait
 from bayesclv.special.arrays import Array
 

@@ -1,14 +1,10 @@
-"""Priors as plain data, and the declaring of a model's variables."""
+"""Priors as plain data."""
 
-import copy
 import numbers
-from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pymc as pm
-import xarray as xr
 
 
 class Prior:
@@ -37,79 +33,7 @@ class Prior:
         )
 
 
-class Graph:
-    """A `pm.Model` being built, with the user's priors, and a record of what it uses and reports."""
-
-    def __init__(self, given: Mapping[str, Prior]) -> None:
-        self.model = pm.Model()
-        self.given = given
-        self.used: dict[str, Prior] = {}
-        self.offered: list[str] = []
-        self.reported: list[str] = []
-        self._dims: str | None = None
-        self._suffix = ""
-
-    def within(self, *, dims: str | None = None, suffix: str = "") -> "Graph":
-        """The same graph, where each new variable lies along `dims` and has its name end in `suffix`."""
-        view = copy.copy(self)
-        view._dims, view._suffix = dims, suffix
-        return view
-
-    def has_prior(self, *names: str) -> bool:
-        """Whether the user gave a prior for any of these parameters, which are otherwise derived from others."""
-        self.offered += names
-        return any(name in self.given for name in names)
-
-    def sample(self, name: str, default: Prior, transform: Any = None) -> Any:
-        """A free variable, under the user's prior for `name` if there is one.
-
-        `transform` replaces PyMC's own coordinates for the default prior.
-        """
-        prior = self.used[name] = self.given.get(name, default)
-        self.offered.append(name)
-        family = getattr(pm, prior.distribution)
-        values = {key: np.array(value) for key, value in prior.parameters.items()}
-        if name in self.given:
-            _check_support(name, prior, default)
-            values = {key: self.data(f"{name}_prior_{key}", value) for key, value in values.items()}
-        elif transform is not None:
-            family = partial(family, default_transform=transform)
-        with self.model:
-            return family(name + self._suffix, **values, dims=self._dims)
-
-    def report(self, name: str, value: Any) -> Any:
-        """Have `value` appear in the posterior."""
-        name += self._suffix
-        self.reported.append(name)
-        return value if name in self.model else pm.Deterministic(name, value, model=self.model, dims=self._dims)
-
-    def parameter(self, name: str, default: Prior) -> Any:
-        """A free variable that is also reported."""
-        return self.report(name, self.sample(name, default))
-
-    def data(self, name: str, values: Any) -> Any:
-        """Numbers from the table. As inputs rather than constants, they let one compiled model serve every table."""
-        values = np.asarray(values)
-        return pm.Data(name, values.astype(np.int64 if values.dtype.kind in "iu" else np.float64), model=self.model)
-
-    def draw(self, draws: int, seed: int) -> xr.Dataset:
-        """Draws of the reported values from the prior, as one chain."""
-        # So small a graph runs in Python in less time than it would take to compile.
-        values = pm.draw([self.model[name] for name in self.reported], max(draws, 2), seed, mode="FAST_COMPILE")
-        dims = {name: self.model.named_vars_to_dims.get(name, ()) for name in self.reported}
-        coords = {dim: list(self.model.coords[dim]) for names in dims.values() for dim in names}
-        variables = {name: (("draw", *dims[name]), one[:draws]) for name, one in zip(dims, values, strict=True)}
-        return xr.Dataset(variables, {"draw": np.arange(draws), **coords}).expand_dims(chain=[0])
-
-    def check_all_used(self) -> None:
-        if unused := [name for name in self.given if name not in self.used]:
-            raise ValueError(
-                f"The prior for {unused[0]!r} has no place in this model, or repeats what another one sets. "
-                f"Priors can be given for: {', '.join(dict.fromkeys(self.offered))}."
-            )
-
-
-def _check_support(name: str, prior: Prior, default: Prior) -> None:
+def check_support(name: str, prior: Prior, default: Prior) -> None:
     try:
         low, high = _support(prior)
     except (TypeError, ValueError) as error:

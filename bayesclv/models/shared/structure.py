@@ -9,15 +9,15 @@ import numpy as np
 from bayesclv.data.rows import Columns, Rows, distinct, select
 from bayesclv.models.shared.covariates import Covariate, declare_coefficients
 from bayesclv.models.shared.draws import Draws
+from bayesclv.models.shared.graph import Data, Graph
 from bayesclv.models.shared.hierarchy import SPREAD
 from bayesclv.models.shared.pooling import Cohorts
-from bayesclv.models.shared.priors import Graph, Prior
+from bayesclv.models.shared.priors import Prior
 from bayesclv.models.shared.traits import Trait
 from bayesclv.special import arrays
 from bayesclv.special.arrays import Array, dot
 
 type Parameters = dict[str, Array]
-type Data = Callable[[str, np.ndarray], Array]  # hands a named array to a formula: as it is, or as `pm.Data`
 
 
 def as_they_are(name: str, values: np.ndarray) -> np.ndarray:
@@ -93,37 +93,41 @@ class Structure:
     def declare(
         self,
         graph: Graph,
-        profiles: Profiles,
+        columns: Columns,
         scale: float,
         information: Mapping[str, Mapping[str, np.ndarray]],
         spread: Prior = SPREAD,
-    ) -> Parameters:
-        """Add the traits to a PyMC model, and return each profile's parameters.
+    ) -> Callable[[Profiles, Data], Parameters]:
+        """Add the traits to a PyMC model, and return a function from profiles to their parameters.
 
         `information[trait][aspect]` is, for each merged row, roughly the precision that it lends its cohort's effect.
         `spread` is the default prior of the effects' standard deviation.
         """
-        parameters: Parameters = {}
-        typical = graph.data("typical", scale)
-        codes = profiles.columns.get(self.cohort_key)
-        cohort = graph.data("profile_cohort", codes) if codes is not None else None
+        pairs, coefficients, typical = {}, {}, graph.data("typical", scale)
         for trait in self.traits:
-            if self.cohorts and codes is not None:
-                size, lent = len(self.cohorts.labels), information[trait.name]
-                precision = {
-                    aspect: np.bincount(codes[profiles.index], values, size) for aspect, values in lent.items()
-                }
-                first, second = self.cohorts.declare(graph, trait, typical, precision, spread)
-                pair = first[cohort], second[cohort]
+            if self.cohorts:
+                codes, size, lent = columns[self.cohort_key], len(self.cohorts.labels), information[trait.name]
+                precision = {aspect: np.bincount(codes, values, size) for aspect, values in lent.items()}
+                pairs[trait] = self.cohorts.declare(graph, trait, typical, precision, spread)
             else:
                 first, second = trait.declare(graph, typical)
-                pair = graph.report(trait.first, first), graph.report(trait.second, second)
+                pairs[trait] = graph.report(trait.first, first), graph.report(trait.second, second)
             if group := self.covariates.get(trait.name):
                 terms = {term: covariate.scale for covariate in group for term in covariate.terms}
-                coefficients = declare_coefficients(graph, trait.name, list(terms), list(terms.values()))
-                design = graph.data(f"{trait.name}_design", self._design(trait, profiles))
-                pair = trait.shifted(pair, dot(coefficients, design))
-            parameters[trait.first], parameters[trait.second] = pair
+                coefficients[trait] = declare_coefficients(graph, trait.name, list(terms), list(terms.values()))
+
+        def parameters(profiles: Profiles, data: Data) -> Parameters:
+            values: Parameters = {}
+            cohort = data("profile_cohort", profiles.columns[self.cohort_key]) if self.cohorts else None
+            for trait, pair in pairs.items():
+                if self.cohorts:
+                    pair = pair[0][cohort], pair[1][cohort]
+                if trait in coefficients:
+                    design = data(f"{trait.name}_design", self._design(trait, profiles))
+                    pair = trait.shifted(pair, dot(coefficients[trait], design))
+                values[trait.first], values[trait.second] = pair
+            return values
+
         return parameters
 
     def evaluator(self, posterior: Draws, profiles: Profiles, seed: int) -> Callable[[np.ndarray], Parameters]:

@@ -6,7 +6,8 @@ user gives for a paper's parameter is on that parameter, in the table's unit, an
 
 from dataclasses import dataclass
 
-from bayesclv.models.shared.priors import Graph, Prior
+from bayesclv.models.shared.graph import Graph
+from bayesclv.models.shared.priors import Prior
 from bayesclv.special.arrays import Array, exp, log, log1p, sigmoid
 
 type Pair = tuple[Array, Array]

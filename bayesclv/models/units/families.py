@@ -12,7 +12,8 @@ from bayesclv.distributions import baskets
 from bayesclv.distributions.baskets import Basket
 from bayesclv.distributions.trial_repeat import UnitSales
 from bayesclv.models.shared.draws import Draws
-from bayesclv.models.shared.priors import Graph, Prior
+from bayesclv.models.shared.graph import Graph
+from bayesclv.models.shared.priors import Prior
 from bayesclv.models.shared.traits import POSITIVE, GammaRate, Pair, Trait
 from bayesclv.special.arrays import Array
 

@@ -36,14 +36,10 @@ class Clock:
         at = piece + np.arange(0, self.speeds.size, len(self.knots))[:, None]
         return self.readings.take(at) + (time - self.knots.take(piece)) * self.speeds.take(at)
 
+    def in_draws(self, draws: np.ndarray) -> "Clock":
+        """Numbers past the last draw start again from the first, so a clock with one draw serves them all."""
+        own = draws % len(self.speeds)
+        return Clock(self.knots, self.readings[own], self.speeds[own])
 
-class Clocks:
-    """The clock of each draw. Without calendar effects it is the calendar's own."""
 
-    def ahead(self, draws: np.ndarray) -> Clock:
-        """From the end of observation on, in the fit's unit."""
-        return Clock.running_at(np.zeros(1), np.ones((len(draws), 1)))
-
-    def on_days(self, draws: np.ndarray, days: np.ndarray) -> np.ndarray:
-        """The readings at the end of some past days, over (draw, day). Only their differences have a meaning."""
-        raise NotImplementedError
+STEADY = Clock.running_at(np.zeros(1), np.ones((1, 1)))
