@@ -72,9 +72,10 @@ def entry(size, point, gradient, density, inputs):
     for column in range(size):
         gradient[column] = 0.0
     for row in range(size):
+        factor = slope[row]
         for column in range(size):
-            gradient[column] += slope[row] * whitening[row, column]
-        failed |= not np.isfinite(slope[row])
+            gradient[column] += factor * whitening[0, row, column]
+        failed |= not np.isfinite(factor)
     return 3 if failed else 0
 """,
 )
@@ -95,13 +96,14 @@ def entry(size, length, point, values, inputs):
 _PROLOGUE = """parts = carray(inputs, (3,), np.int64)[2]
     table = carray(inputs, (3 + parts * {words},), np.int64)
     centre = carray(pointer(table[0]), (size,), np.float64)
-    whitening = carray(pointer(table[1]), (size, size), np.float64)
+    whitening = carray(pointer(table[1]), (2, size, size), np.float64)
     position = np.empty(size)
     for row in range(size):
-        total = centre[row]
-        for column in range(size):
-            total += whitening[row, column] * point[column]
-        position[row] = total"""
+        position[row] = centre[row]
+    for column in range(size):
+        factor = point[column]
+        for row in range(size):
+            position[row] += factor * whitening[1, column, row]"""
 
 _MOST_ARGUMENTS = 30  # Python makes a longer call through a list
 _loaded: dict[str, Any] = {}
@@ -116,8 +118,9 @@ def _pointer(typing_context: Any, address: Any) -> Any:
 
 
 class NativeFunction:
-    """A graph's outputs, compiled as a function of position = centre + whitening @ point.
+    """A graph's outputs, compiled as a function of position = centre + whitening[0] @ point.
 
+    `whitening[1]` is its transpose, so that both products run along rows, in vector instructions.
     Every shared variable of the graph is an input. A density is added up over `parts`, each of which has its own
     values for some of them, by name.
     """

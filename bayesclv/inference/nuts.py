@@ -31,6 +31,12 @@ class Run:
     points: np.ndarray
     statistics: dict[str, np.ndarray]
 
+    def thinned(self, stride: int) -> "Run":
+        """One draw in every `stride`. It counts as divergent if any that it stands for was."""
+        diverging = self.statistics["diverging"].reshape(len(self.points), -1, stride).any(axis=2)
+        statistics = {name: values[:, ::stride] for name, values in self.statistics.items()}
+        return Run(self.points[:, ::stride], statistics | {"diverging": diverging})
+
 
 def _copy_point(size: int, length: int, point: Any, values: Any, inputs: Any) -> int:
     for i in range(size):

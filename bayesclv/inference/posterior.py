@@ -18,7 +18,8 @@ METHODS: tuple[str, ...] = get_args(Method.__value__)
 POINT_METHODS = ("map", "mle")
 
 _WIDEST_START = 2.0  # a flat direction at the mode must not throw the chains out of range
-_ATTEMPTS = ((200, 0.8), (400, 0.95), (800, 0.99))  # tuning steps and target acceptance
+_TUNING = (200, 400, 800)  # steps, in each attempt
+_ACCEPTANCES = (0.8, 0.95, 0.99)
 
 
 @dataclass(frozen=True)
@@ -65,16 +66,22 @@ def infer(target: Target, *, method: str, chains: int, draws: int, seed: int) ->
 def _sample(
     target: Target, mode: Mode, chains: int, draws: int, seed: int
 ) -> tuple[Run, dict[str, np.ndarray], Diagnostics]:
-    """Sample, and if that goes badly try again with smaller steps, in coordinates learned from the failed run."""
+    """Sample, and if that goes badly try again in coordinates learned from the failed run.
+
+    Divergences call for smaller steps. Slow mixing alone calls for longer chains, thinned to the draws asked for.
+    """
     target.whiten(mode.position, mode.root / np.maximum(np.linalg.norm(mode.root, axis=0) / _WIDEST_START, 1))
-    for attempt, (tune, acceptance) in enumerate(_ATTEMPTS, 1):
-        run = run_nuts(target, chains=chains, draws=draws, tune=tune, acceptance=acceptance, seed=seed + attempt)
+    diverged, stride = 0, 1
+    for attempt, tune in enumerate(_TUNING, 1):
+        settings = {"chains": chains, "draws": draws * stride, "tune": tune, "seed": seed + attempt}
+        run = run_nuts(target, acceptance=_ACCEPTANCES[diverged], **settings).thinned(stride)
         values = target.report(run.points)
         diagnostics = Diagnostics.of({name: values[name] for name in target.reported}, run.statistics["diverging"])
         too_short = chains * draws < 2000  # then R-hat and ESS say little of the sampler's settings
-        if not diagnostics.problems or (too_short and not diagnostics.divergences) or attempt == len(_ATTEMPTS):
+        if not diagnostics.problems or (too_short and not diagnostics.divergences) or attempt == len(_TUNING):
             break
-        logger.debug(f"Sampling again with smaller steps: {diagnostics}")
+        logger.debug(f"Sampling again: {diagnostics}")
+        diverged, stride = (diverged + 1, stride) if diagnostics.divergences else (diverged, 2 * stride)
         points = run.points.reshape(-1, target.size)
         covariance = (np.cov(points.T) * len(points) + 10 * target.size * np.eye(target.size)) / (
             len(points) + 10 * target.size

@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,8 @@ LOG_PRIOR = "log prior of "
 LIKELIHOOD = "likelihood"
 _DOUBLES = ctypes.POINTER(ctypes.c_double)
 
+type Warp = Callable[[Any], tuple[Any, Any]]  # a rising function of the whole real line, with its slope
+
 
 class Target:
     """The density over a model's unconstrained coordinates.
@@ -27,19 +29,31 @@ class Target:
     Args:
         model: The model.
         reported: The variables to give for each draw, beside the log prior of each free one.
+        warps: For some free scalars, their unconstrained value from a coordinate that is easier to sample.
         parts: Data by name, for each of some parts of the table. The potential `LIKELIHOOD` is summed over them.
     """
 
-    def __init__(self, model: pm.Model, reported: Sequence[str], parts: Sequence[Mapping[str, np.ndarray]]) -> None:
+    def __init__(
+        self,
+        model: pm.Model,
+        reported: Sequence[str],
+        warps: Mapping[str, Warp],
+        parts: Sequence[Mapping[str, np.ndarray]],
+    ) -> None:
         self.model, self.reported = model, reported
         position = pt.dvector("position")
         self.slices, placed = self._lay_out(position)
         self.size = max(part.stop for part in self.slices.values())
-        self.centre, self.whitening = np.zeros(self.size), np.eye(self.size)
+        self._both_ways = np.array([np.eye(self.size)] * 2)
+        self.centre, self.whitening = np.zeros(self.size), self._both_ways[0]
 
         variables = [*model.free_RVs, *model.potentials]
         terms = {rv.name: term.sum() for rv, term in zip(variables, model.logp(variables, sum=False), strict=True)}
         likelihood, prior = terms.pop(LIKELIHOOD), pt.add(*(terms.pop(rv.name) for rv in model.free_RVs))
+        for name, warp in warps.items():
+            value = model.rvs_to_values[model[name]]
+            placed[value], slope = warp(placed[value])
+            prior += pt.log(slope)
         once = pytensor.shared(np.zeros(2), "once")  # the weights of the prior and of other potentials, in a part
         density = likelihood + once[0] * prior + sum(once[1] * term for term in terms.values())
 
@@ -51,8 +65,8 @@ class Target:
         density, *values = graph_replace([density, *values], placed, strict=False)
         self._counted = np.ones(2)
         parts = [{**parts[0], once.name: self._counted}, *parts[1:]]
-        self.density = NativeFunction(DENSITY, position, [density], self.centre, self.whitening, parts)
-        self.values = NativeFunction(VALUES, position, values, self.centre, self.whitening)
+        self.density = NativeFunction(DENSITY, position, [density], self.centre, self._both_ways, parts)
+        self.values = NativeFunction(VALUES, position, values, self.centre, self._both_ways)
         self.length = sum(map(math.prod, self.shapes.values()))
 
     def drop_prior(self) -> None:
@@ -60,7 +74,7 @@ class Target:
         self._counted[0] = 0
 
     def whiten(self, centre: np.ndarray, whitening: np.ndarray) -> None:
-        self.centre[:], self.whitening[:] = centre, whitening
+        self.centre[:], self._both_ways[:] = centre, [whitening, whitening.T]
 
     def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
         """The log density and its gradient, or -inf where either is not finite."""

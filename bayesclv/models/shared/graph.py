@@ -12,7 +12,7 @@ import xarray as xr
 from bayesclv.data.rows import Columns, select
 from bayesclv.forecast.tiles import row_chunks
 from bayesclv.inference.posterior import labelled
-from bayesclv.inference.target import LIKELIHOOD, Target
+from bayesclv.inference.target import LIKELIHOOD, Target, Warp
 from bayesclv.models.shared.priors import Prior, check_support
 from bayesclv.special.arrays import Array
 
@@ -31,6 +31,7 @@ class Graph:
         self.used: dict[str, Prior] = {}
         self.offered: list[str] = []
         self.reported: list[str] = []
+        self.warps: dict[str, Warp] = {}
         self._observed: tuple[Likelihood, Columns, np.ndarray] | None = None
         self._dims: str | None = None
         self._suffix = ""
@@ -86,7 +87,7 @@ class Graph:
     def target(self) -> Target:
         """The compiled model. It takes a large table in parts, which are the same graph with other data."""
         if self._observed is None or len(self._observed[2]) <= PART_ROWS:
-            return Target(self.model, self.reported, [{}])
+            return Target(self.model, self.reported, self.warps, [{}])
         likelihood, columns, count = self._observed
 
         def data_of(rows: slice) -> Columns:
@@ -99,7 +100,9 @@ class Graph:
             likelihood(select(columns, rows), count[rows], collect)
             return part
 
-        return Target(self.model, self.reported, [data_of(rows) for rows in row_chunks(len(count), PART_ROWS)])
+        return Target(
+            self.model, self.reported, self.warps, [data_of(rows) for rows in row_chunks(len(count), PART_ROWS)]
+        )
 
     def draw(self, draws: int, seed: int) -> xr.Dataset:
         """Draws of the reported values from the prior, as one chain."""

@@ -6,6 +6,7 @@ sampler moves the cohorts' information-weighted average (and trend) itself, and 
 along axes on which both their prior and their information are independent.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,8 @@ def declare_effects(
 
     graph.model.add_coord(f"{name}_axis", range(len(precision)))
     sd = graph.parameter(f"{name}_sd", spread)
+    log_knee = graph.data(f"{name}_log_knee", -np.log(precision @ precision / 2 + 1) / 4)
+    graph.warps[sd.name] = partial(_bent_log, log_knee)
     effects = normal_effects(graph, f"{name}_offsets", sd, precision, f"{name}_axis")
     shifts = dot(effects, graph.data(f"{name}_loadings", loadings.T))
     if drift:
@@ -56,6 +59,17 @@ def normal_effects(graph: Graph, name: str, sd: Any, information: np.ndarray | f
     stretch = pt.sqrt(1 + sd**2 * graph.data(f"{name}_information", np.asarray(information, float)))
     with graph.model:
         return pm.Normal(name, 0, stretch, dims=dims) * sd / stretch
+
+
+def _bent_log(log_knee: Any, coordinate: Any) -> tuple[Any, Any]:
+    """The log of an sd as a hyperbola in the sampler's coordinate, 20 times as steep below the knee as above.
+
+    The knee is about the least sd that the data could tell from 0. For cohorts that are alike, the log has a long tail
+    below it and a wall above, and no one step size would suit both.
+    """
+    x = 4 * coordinate + 3
+    radius = pt.sqrt(x**2 + 4)
+    return log_knee + 1 + 2.1 * x - 1.9 * radius, 4 * (2.1 - 1.9 * x / radius)
 
 
 def _independent_axes(covariance: np.ndarray, design: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
