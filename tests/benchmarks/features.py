@@ -1,13 +1,16 @@
 """Every model and question on its own, on awkward inputs and at scale.
 
-Run `python -m tests.benchmarks.features [part ...]` on an idle machine. The parts are `models`, `commands`, `scale` and
-`kernel`; by default all. All data but CDNOW's are simulated.
+Run `python -m tests.benchmarks.features [part ...]` on an idle machine. The parts are `models`, `questions`,
+`commands`, `scale` and `kernel`; by default all. All data but CDNOW's are simulated.
 """
 
+import math
+import os
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +18,15 @@ import numpy as np
 import bayesclv as clv
 from bayesclv.notices import recorded
 from tests.benchmarks.inputs import simulated_log, simulated_subscribers
-from tests.benchmarks.measuring import print_table, run
+from tests.benchmarks.measuring import empty_caches, print_table, run
+
+# Each group starts with empty caches. The file has a million orders of 100,000 customers.
+COMMANDS = [
+    ["--help"],
+    ["forecast", "forecast --report page.html", "forecast orders.csv --save fit.nc", "score fit.nc orders.csv"],
+    ["retention", "retention --report page.html"],
+    ["units", "units --report page.html"],
+]
 
 
 def clock(call):
@@ -31,6 +42,7 @@ def purchase_cases():
     table = table.assign(age=rng.normal(40, 10, len(table)), cohort=table.first_date.dt.strftime("%U"))
     for model in (
         clv.BetaGeoNBD(),
+        clv.ModifiedBetaGeoNBD(),
         clv.ParetoNBD(),
         clv.BetaGeoNBD(nonbuyers=True),
         clv.ParetoNBD(covariates="member"),
@@ -87,6 +99,8 @@ def model_rows():
         table = clv.weekly_units(log, weeks=weeks, top=top)
         fit, row = fitted(f"CDNOW, {weeks} weeks × {top} bins", clv.TrialRepeat(), table)
         yield row + readings(lambda fit=fit, table=table: fit.sales(table, 104))
+    fit, row = fitted("The same", clv.TrialRepeat(trial="truncated_nbd", repeat="nbd"), table)
+    yield row + readings(lambda: fit.sales(table, 104))
 
 
 def models():
@@ -94,17 +108,66 @@ def models():
         print_table(["Data", "Model", "`fit`", "ESS", "`mean`", "`summary`", "`total`"], model_rows())
 
 
-def commands():
-    def row(*arguments):
-        with tempfile.TemporaryDirectory() as folder:
-            command = [sys.executable, "-m", "bayesclv", *arguments]
-            runs = [
-                clock(lambda: subprocess.run(command, cwd=folder, check=True, capture_output=True))[1] for _ in range(2)
-            ]
-        return [f"`bayesclv {' '.join(arguments)}`", runs[1]]
+def question_rows():
+    log = clv.datasets.cdnow("master")
+    study = clv.analyze(log, end="1997-09-30", holdout_end="1998-06-30", seed=1)
+    table, spend = study.customers, study.spend
+    for fit in (study.fit, clv.ParetoNBD().fit(table, seed=1)):
+        calls = {
+            "`p_alive`, `summary`": lambda fit: fit.p_alive(table).summary(),
+            "`purchases`, `by_period`": lambda fit: fit.purchases(table, "1 year").by_period(),
+            "`purchases` with no horizon, `mean`": lambda fit: fit.purchases(table, math.inf, 0.1).mean(),
+            "`purchase_probability` of 2, `mean`": lambda fit: fit.purchase_probability(table, "1 year", 2).mean(),
+            "`purchase_rate`, `summary`": lambda fit: fit.purchase_rate(table).summary(),
+            "`dropout`, `summary`": lambda fit: fit.dropout(table).summary(),
+            "`value`, `summary`": lambda fit: clv.value(fit, spend, table, "1 year", 0.1).summary(),
+            "`value`, `total`": lambda fit: clv.value(fit, spend, table, "1 year", 0.1).total(),
+            "`new_customer_value`, `summary`": lambda fit: clv.new_customer_value(fit, spend, "3 years", 0.1).summary(),
+            "`loo`": lambda fit: fit.loo(table, log=log),
+            "`holdout`, with spend and months": lambda fit: clv.holdout(fit, table, spend=spend, log=log),
+            "`frequency_test`": lambda fit: clv.frequency_test(fit, table),
+            "`tracking`": lambda fit: clv.tracking(fit, table, log),
+        }
+        clv.value(fit, spend, table[:9], "1 year", 0.1).summary()  # compiles
+        yield {name: clock(partial(call, fit))[1] for name, call in calls.items()}
 
-    lines = (["--help"], ["forecast"], ["forecast", "--report", "page.html"], ["retention"], ["units"])
-    print_table(["Command, imports included", "Seconds"], (row(*line) for line in lines))
+
+def questions():
+    with recorded(silent=True):
+        default, pareto = question_rows()
+        print_table(
+            ["On all of CDNOW", "The default model", "Pareto/NBD"],
+            ([name, default[name], pareto[name]] for name in default),
+        )
+        log, table = clv.datasets.cdnow("master"), simulated_subscribers(50_000, 12)
+        fit = clv.ShiftedBetaGeometric().fit(table, seed=1, unit="month")
+        calls = {
+            "`backtest` of all of CDNOW, 3 × 90 days": lambda: clv.backtest(log, horizon="90 days", seed=1),
+            "sBG `survival` through 60 months, 12 cohorts": lambda: fit.survival(60),
+            "sBG `active` of 50,000, `by_period`": lambda: fit.active(table, 12).by_period("cohort"),
+            "sBG `value` of 50,000 with no horizon, `summary`": lambda: fit.value(table, 9, math.inf, 0.1).summary(),
+            "sBG `loo` of 50,000": lambda: fit.loo(table),
+        }
+        print_table(["Call", "Seconds"], ([name, clock(call)[1]] for name, call in calls.items()))
+
+
+def commands():
+    with tempfile.TemporaryDirectory() as folder:
+        simulated_log(100_000).to_csv(Path(folder) / "orders.csv", index=False)
+
+        def seconds(line, caches):
+            command = [sys.executable, "-m", "bayesclv", *line.split()]
+            options = {"cwd": folder, "env": os.environ | caches, "check": True, "capture_output": True}
+            return clock(lambda: subprocess.run(command, **options))[1]
+
+        def rows():
+            for number, lines in enumerate(COMMANDS):
+                caches = empty_caches(Path(folder) / str(number))
+                for line in lines:
+                    first = seconds(line, caches) if line == lines[0] else ""
+                    yield [f"`bayesclv {line}`", first, seconds(line, caches)]
+
+        print_table(["Command, imports included", "With empty caches", "Warm"], rows())
 
 
 def scale():
@@ -160,6 +223,6 @@ def kernel():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (models, commands, scale, kernel)}
+    parts = {part.__name__: part for part in (models, questions, commands, scale, kernel)}
     for part in [parts[name] for name in sys.argv[1:] or parts]:
         part()

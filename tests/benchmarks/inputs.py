@@ -37,8 +37,8 @@ def table(name):
         donors = clv.datasets.donations()
         each = donors.loc[donors.index.repeat(donors.pop("count"))][::10]
         return each.assign(customer_id=np.arange(len(each)))
-    if name == "subscribers":
-        return simulated_subscribers(50_000, 12)
+    if name in ("subscribers", "few_subscribers"):
+        return simulated_subscribers(50_000 if name == "subscribers" else 5000, 12)
     if name == "million":
         return clv.summarize(simulated_log(1_000_000), end="2017-12-30")
     return simulated_log(1_000_000)

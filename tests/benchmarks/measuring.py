@@ -55,9 +55,14 @@ def serve(main):
     print(json.dumps(main(*sys.argv[1:])), flush=True)
 
 
+def empty_caches(folder):
+    """The environment variables that keep a process's compiled code in a new folder."""
+    return {"PYTENSOR_FLAGS": f"base_compiledir={folder}", "NUMBA_CACHE_DIR": str(folder)}
+
+
 def run(python, module, *arguments, limit=3600, cache=None):
     """A module's figures from a new process, or only `{"over": limit}` if its timed call takes longer than that."""
-    caches = {"PYTENSOR_FLAGS": f"base_compiledir={cache}", "NUMBA_CACHE_DIR": str(cache)} if cache else {}
+    caches = empty_caches(cache) if cache else {}
     command = [str(python), "-W", "ignore", "-m", f"tests.benchmarks.{module}", *map(str, arguments)]
     with subprocess.Popen(
         command, cwd=ROOT, env=os.environ | caches, stdout=subprocess.PIPE, text=True, bufsize=1

@@ -12,7 +12,7 @@ MODELS = {
     "pareto": clv.ParetoNBD(),
     "spend": clv.GammaGamma(first_purchase=False),
     "bgbb": clv.BetaGeoBetaBinomial(),
-    "sbg": clv.ShiftedBetaGeometric(),
+    "sbg": clv.ShiftedBetaGeometric(pooling="none"),  # as theirs is
 }
 
 
@@ -32,13 +32,17 @@ def main(task, name, folder, data):
         return figures | posterior_figures(fit.idata, list(model.parameters))
 
     fit, spend = (clv.load(f"{folder}/{one}.nc") for one in (name, "spend"))
+    table = table[~table.churned] if name == "sbg" else table
     question = {
         "purchases": lambda: fit.purchases(table, 39),
         "p_alive": lambda: fit.p_alive(table),
         "no_purchase": lambda: fit.purchase_probability(table, 39, 0),
+        "two_purchases": lambda: fit.purchase_probability(table, 39, 2),
+        "new_customer": lambda: fit.new_customer_purchases(39),
+        "active": lambda: fit.active(table, 1),
         "spend": lambda: fit.spend(table),
         "value": lambda: value(fit, spend, table, "12 months", discount=0.1),
-        "lifetime": lambda: fit.residual_lifetime(table[~table.churned], float("inf"), discount=0.1),
+        "lifetime": lambda: fit.residual_lifetime(table, float("inf"), discount=0.1),
     }[task]
     means, figures = timed(lambda: question().mean())
     return figures | {"sum": float(means.sum())}

@@ -32,6 +32,7 @@ DATA = {
     "master": "all of CDNOW",
     "repeaters": "the sample's repeat buyers",
     "donors": "1,111 donors",
+    "few_subscribers": "5,000 subscribers in 12 cohorts",
     "subscribers": "50,000 subscribers in 12 cohorts",
     "million": "a million customers",
     "orders": "10 million orders",
@@ -42,15 +43,21 @@ FITS = [
     ("mbg", "sample"),
     ("spend", "repeaters"),
     ("bgbb", "donors"),
-    ("sbg", "subscribers"),
+    ("sbg", "few_subscribers"),
     ("pareto", "sample"),
 ]
 QUESTIONS = [
-    ("purchases", "bg"), ("p_alive", "bg"), ("no_purchase", "bg"), ("value", "bg"), ("purchases", "pareto"),
-    ("p_alive", "pareto"), ("spend", "spend"), ("lifetime", "sbg"),
-]  # fmt: skip
+    *((task, "bg", "master") for task in ("purchases", "p_alive", "no_purchase", "value", "new_customer")),
+    *((task, "mbg", "master") for task in ("purchases", "p_alive")),
+    # On all of CDNOW, theirs run out of time or memory.
+    *((task, "pareto", "sample") for task in ("purchases", "p_alive", "two_purchases")),
+    ("spend", "spend", "master"),
+    *((task, "bgbb", "donors") for task in ("purchases", "p_alive")),
+    ("active", "sbg", "subscribers"),
+    ("lifetime", "sbg", "few_subscribers"),
+]
 # Seconds after which their call is stopped. The ratio is then a lower bound.
-FIT_LIMIT, SBG_LIMIT, SCORING_LIMIT = 900, 360, 60
+FIT_LIMIT, SCORING_LIMIT = 900, 60
 
 
 def prepare():
@@ -63,9 +70,9 @@ def prepare():
     for name in DATA:
         if not (FOLDER / f"{name}.parquet").exists():
             inputs.table(name).to_parquet(FOLDER / f"{name}.parquet")
-    for name in ("bg", "pareto", "spend"):
-        MODELS[name].fit(inputs.table("master"), seed=1).save(FOLDER / f"{name}.nc")
-    MODELS["sbg"].fit(inputs.table("subscribers"), seed=1, unit="month").save(FOLDER / "sbg.nc")
+    for name in NAMES:
+        table = inputs.table({"sbg": "subscribers", "bgbb": "donors"}.get(name, "master"))
+        MODELS[name].fit(table, seed=1, unit="month" if name == "sbg" else None).save(FOLDER / f"{name}.nc")
 
 
 def ours(task, name, data):
@@ -99,7 +106,7 @@ def times(mine, other):
 
 
 def fit_row(name, data):
-    mine, other = ours("nuts", name, data), theirs("nuts", name, data, SBG_LIMIT if name == "sbg" else FIT_LIMIT)
+    mine, other = ours("nuts", name, data), theirs("nuts", name, data, FIT_LIMIT)
     speed = mine["ess"] / mine["seconds"]
     row = [f"{NAMES[name]}, {DATA[data]}", f"{speed:,.0f} ({seconds(mine)})"]
     if "ess" not in other:
@@ -121,12 +128,12 @@ def fits():
     print_table(header, (fit_row(*case) for case in FITS))
 
 
-def scoring_row(task, name):
-    data = "subscribers" if name == "sbg" else "master"
+def scoring_row(task, name, data):
     mine, other = ours(task, name, data), theirs(task, name, data, SCORING_LIMIT)
     memory = [f", {side['gb']:.1f} GB" if "gb" in side else "" for side in (mine, other)]
-    sums = " and ".join(f"{side['sum']:,.1f}" for side in (mine, other) if "sum" in side)
-    return [f"{NAMES[name]} `{task}`", seconds(mine) + memory[0], seconds(other) + memory[1], times(mine, other), sums]
+    label = f"{NAMES[name]} `{task}`" + ("" if task == "new_customer" else f", {DATA[data]}")
+    sums = " and ".join(f"{side['sum']:,.6g}" for side in (mine, other) if "sum" in side)
+    return [label, seconds(mine) + memory[0], seconds(other) + memory[1], times(mine, other), sums]
 
 
 def scoring():

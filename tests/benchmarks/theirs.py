@@ -48,13 +48,17 @@ def main(task, name, folder, data):
 
     fit = with_our_draws(name, folder, table)
     spend = with_our_draws("spend", folder, table) if task == "value" else None
+    table = table[~table.churned] if name == "sbg" else table
     question = {
         "purchases": lambda: fit.expected_purchases(table, future_t=39),
-        "p_alive": lambda: fit.expected_probability_alive(table),
+        "p_alive": lambda: fit.expected_probability_alive(table, **({"future_t": 1} if name == "bgbb" else {})),
+        "two_purchases": lambda: fit.expected_purchase_probability(table, n_purchases=2, future_t=39),
+        "new_customer": lambda: fit.expected_purchases_new_customer(table[:1], t=39),
+        "active": lambda: fit.expected_retention_rate(table, future_t=0),
         "no_purchase": lambda: fit.expected_probability_no_purchase(39, table),
         "spend": lambda: fit.expected_customer_spend(table),
         "value": lambda: spend.expected_customer_lifetime_value(fit, table, 12, 1.1 ** (1 / 12) - 1, time_unit="W"),
-        "lifetime": lambda: fit.expected_residual_lifetime(table[~table.churned], discount_rate=1.1 ** (1 / 12) - 1),
+        "lifetime": lambda: fit.expected_residual_lifetime(table, discount_rate=1.1 ** (1 / 12) - 1),
     }[task]
     means, figures = timed(lambda: question().mean(("chain", "draw")))
     return figures | {"sum": float(means.sum())}
