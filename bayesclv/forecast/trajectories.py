@@ -50,7 +50,7 @@ def simulate(
     generator, state = steerable_generator()
     totals, by_period = np.zeros(customers.alive.shape), np.zeros((len(draws), len(timeline.period_ends)))
     keys = chance.draw_keys(draws), chance.keys, chance.counts
-    room = np.zeros(by_period.shape[1]), np.zeros(customers.mixing.shape[2])
+    room = np.zeros(2 * by_period.shape[1]), np.zeros(customers.mixing.shape[2])
     _simulate(generator, state, int(dropout), *customers, *timeline, *keys, totals, by_period, *room)
     return totals, by_period
 
@@ -144,15 +144,21 @@ def _present_value(
     duration = _time_of(clock, active)
     spans = min(np.ceil(rate * duration / _SPAN_DISCOUNT), _MOST_SPANS)
     if discrete or n <= max(spans, 2):
-        return _singly(rng, discrete, purchases, rate, clock, ends, sums)
+        return _singly(rng, discrete, purchases, rate, clock, ends, sums, own[:0])
     present = _in_spans(rng, purchases, rate, clock, duration, max(spans, 1), ends[:0], own)
-    if len(ends):
-        # Timing them again by period moves the present value a little, which is taken back so that periods add up.
-        for period in range(len(ends)):
-            own[period] = 0.0
-        again = _in_spans(rng, purchases, rate, clock, duration, len(ends), ends, own)
-        for period in range(len(ends)):
-            sums[period] += own[period] * (present / again if again else 0.0)
+    if not len(ends):
+        return present
+    # Timing them again by period moves the present value a little, which is taken back so that periods add up.
+    if n <= len(ends):
+        again = _singly(rng, discrete, purchases, rate, clock, ends[:0], sums, own)
+        for i in range(int(n)):
+            sums[_period(ends, own[2 * i])] += own[2 * i + 1] * (present / again if again else 0.0)
+        return present
+    for period in range(len(ends)):
+        own[period] = 0.0
+    again = _in_spans(rng, purchases, rate, clock, duration, len(ends), ends, own)
+    for period in range(len(ends)):
+        sums[period] += own[period] * (present / again if again else 0.0)
     return present
 
 
@@ -165,7 +171,9 @@ def _singly(
     clock: Pieces,
     ends: np.ndarray,
     sums: np.ndarray,
+    record: np.ndarray,
 ) -> float:
+    """Each purchase goes into `sums` if there are `ends`, and into any `record` as its time and its present value."""
     left, active, ends_buying, shape, amount = purchases
     present = time = 0.0
     while left > 0:
@@ -177,10 +185,12 @@ def _singly(
             time = _time_of(clock, active if ends_buying else active * rng.random())
         part = amount * _share(rng, 1.0, left, shape)
         amount, left, ends_buying = amount - part, left - 1, False
-        part *= math.exp(-rate * time)
+        part *= math.exp(-rate * time) if rate else 1.0
         present += part
         if len(ends):
-            sums[min(_piece(ends, time - 1e-9) + (ends[0] <= time - 1e-9), len(ends) - 1)] += part
+            sums[_period(ends, time)] += part
+        if len(record):
+            record[2 * int(left)], record[2 * int(left) + 1] = time, part
     return present
 
 
@@ -226,6 +236,11 @@ def _share(rng: np.random.Generator, some: float, among: float, shape: float) ->
     if some == 0 or some == among or shape == 0:
         return some / max(among, 1.0)
     return beta(rng, some * shape, (among - some) * shape)
+
+
+@inlined
+def _period(ends: np.ndarray, time: float) -> int:
+    return min(_piece(ends, time - 1e-9) + (ends[0] <= time - 1e-9), len(ends) - 1)
 
 
 @inlined

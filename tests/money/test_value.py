@@ -39,12 +39,13 @@ def test_outcomes_average_to_the_closed_form(name, horizon, discount):
 
 @pytest.mark.parametrize("name", ["pareto", "bg", "bgbb"])
 @pytest.mark.parametrize("discount", [0, 0.4])
-def test_periods_add_up_to_the_total_and_each_has_its_own_expectation(name, discount):
+@pytest.mark.parametrize("every", [25, 4])  # with fewer periods than purchases, and with more
+def test_periods_add_up_to_the_total_and_each_has_its_own_expectation(name, discount, every):
     model, values = EVERY_PROCESS[name]
     fit = given(model, *values, unit="week")
     forecast = clv.value(repeated(fit, 8000), SPEND, TABLE, 110, discount)
-    periods = forecast.by_period(25)
-    np.testing.assert_array_equal(periods.end, [25, 50, 75, 100, 110])
+    periods = forecast.by_period(every)
+    np.testing.assert_array_equal(periods.end, [*range(every, 110, every), 110])
     np.testing.assert_allclose(periods.sum("period"), forecast.total(), rtol=1e-10, atol=1e-9)
     cumulative = [clv.value(fit, SPEND, TABLE, end, discount).mean().sum() for end in (0, *periods.end.values)]
     assert_mean(periods.values[0], np.diff(cumulative))
