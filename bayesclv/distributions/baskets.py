@@ -121,7 +121,7 @@ class NBDBasket(Basket):
     shift: ClassVar[int] = 0
 
     def log_chance(self, units: Array) -> Array:
-        return log_negative_binomial(units - self.shift, self.r, 1 / self.alpha)
+        return log_negative_binomial(units - self.shift, self.r)(1 / self.alpha)
 
     def top_bin(self, top: Array, below: Array) -> Array:
         """A small tail is added up term by term, and ends as a geometric series."""

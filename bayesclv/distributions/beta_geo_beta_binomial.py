@@ -62,10 +62,12 @@ class BetaGeoBetaBinomialProcess(PurchaseProcess):
         return BetaGeoBetaBinomialProcess(self.alpha + x, self.beta + (T - x), self.gamma, self.delta + T + 1)
 
     def departed(self, x: Array, t_x: Array, T: Array, level: Array) -> "BetaGeoBetaBinomialProcess":
-        active = np.round(self.departure_time(x, t_x, T, level)) - 1
-        # Past the last step of the bisection lies a departure just before the next opportunity.
-        at_end = np.log(level) + np.logaddexp(self.log_last(x, t_x, T), now := self.log_now(x, T)) <= now
-        active = np.where(at_end, T, np.maximum(active, t_x))
+        now = self.log_now(x, T)
+        target = np.log(level) + np.logaddexp(self.log_last(x, t_x, T), now)
+        active = t_x + 0 * target  # the last opportunity at which they were there, found bit by bit
+        for bit in reversed(range(int(np.max(T)).bit_length())):
+            later = np.minimum(active + 2**bit, T)
+            active = np.where(np.logaddexp(self.log_last(x, later, T), now) >= target, later, active)
         return BetaGeoBetaBinomialProcess(self.alpha + x, self.beta + (active - x), self.gamma + 1, self.delta + active)
 
     def draw_traits(self, dice: Dice) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ from scipy.special import betainc
 
 from bayesclv.distributions.base import FormulaDistribution
 from bayesclv.distributions.dice import Dice
-from bayesclv.distributions.purchases import Dropout, PurchaseProcess, negative_binomial
+from bayesclv.distributions.purchases import Dropout, PurchaseProcess, log_negative_binomial
 from bayesclv.special import arrays
 from bayesclv.special.arrays import LOG_ZERO, Array, log, log1p
 from bayesclv.special.capped_counts import mean_capped_count
@@ -68,7 +68,7 @@ class BetaGeoNBDProcess(PurchaseProcess):
 
     def probability(self, n: int, t: Array) -> np.ndarray:
         """Either n purchases were offered and all survived, or at least n were and the nth was the last."""
-        stayed = np.exp(log_beta_survival(self.a, self.b, n)) * negative_binomial(n, self.r, t / self.alpha)
+        stayed = np.exp(log_beta_survival(self.a, self.b, n) + log_negative_binomial(n, self.r)(t / self.alpha))
         if n == 0:
             return stayed
         left = np.exp(log_beta_survival(self.a, self.b, n - 1)) * self.a / (self.a + self.b + n - 1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesclv.distributions.base import FormulaDistribution
 from bayesclv.distributions.dice import Dice
-from bayesclv.distributions.purchases import Dropout, PurchaseProcess, negative_binomial
+from bayesclv.distributions.purchases import Dropout, PurchaseProcess, log_negative_binomial
 from bayesclv.special import arrays
 from bayesclv.special.arrays import Array, log, log1p
 from bayesclv.special.hypergeometric import log_hyp2f1_complement
@@ -61,7 +61,17 @@ class ParetoNBDProcess(PurchaseProcess):
         return ParetoNBDProcess(self.r + x, self.alpha + T, self.s, self.beta + T)
 
     def departed(self, x: Array, t_x: Array, T: Array, level: Array) -> "ParetoNBDProcess":
-        left = self.departure_time(x, t_x, T, level)
+        # Newton's method for last(left) + now = level · (last(t_x) + now). The log of last is convex, so it never
+        # overshoots. Where there is no root the customer is alive, and the answer is not used.
+        height, left = self.log_last(x, t_x, T), t_x
+        beyond = level - (1 - level) * np.exp(np.minimum(self.log_now(x, T) - height, 700))
+        target = height + np.log(np.where(beyond > 0, beyond, 1))
+        for _ in range(100):
+            slope = self.s / self.beta * np.exp(self._log_decay(self.r + x, self.s + 1, left) - height)
+            before, left = left, np.minimum(left + (height - target) / slope, T)
+            if not np.any((left - before) * slope > 1e-3):  # what is left is about the square of this
+                break
+            height = self.log_last(x, left, T)
         return ParetoNBDProcess(self.r + x, self.alpha + left, self.s + 1, self.beta + left)
 
     def draw_traits(self, dice: Dice) -> tuple[Array, Array]:
@@ -81,10 +91,10 @@ class ParetoNBDProcess(PurchaseProcess):
         return self.beta / np.maximum(self.s, 1)
 
     def probability(self, n: int, t: Array) -> np.ndarray:
+        log_chance = log_negative_binomial(n, self.r)
+
         def n_by(time: Array, hazard_power: int) -> np.ndarray:
-            return negative_binomial(n, self.r, time / self.alpha) * np.exp(
-                self._log_decay(0, self.s + hazard_power, time)
-            )
+            return np.exp(log_chance(time / self.alpha) - (self.s + hazard_power) * np.log1p(time / self.beta))
 
         scale = np.minimum(self.time_scale(), self.alpha / np.maximum(self.r, 1))
         left = integrate(lambda time: n_by(time, 1), t, scale, min(1, 2 / np.sqrt(n + 1)))

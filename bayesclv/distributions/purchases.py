@@ -4,6 +4,7 @@ A history is (x, t_x, T): the repeat purchases, the time of the last, and the le
 common(x) · [last(x, t_x) + now(x, T)], so a large table needs each term only on its few distinct pairs.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import ClassVar
@@ -72,22 +73,11 @@ class PurchaseProcess(Formulas):
         raise NotImplementedError
 
     def departed(self, x: Array, t_x: Array, T: Array, level: Array) -> "PurchaseProcess":
-        """The mixing distributions of a customer known to have left, when `departure_time` says."""
-        raise NotImplementedError
+        """The mixing distributions of a customer who left at the time that they outlived with probability `level`.
 
-    def departure_time(self, x: Array, t_x: Array, T: Array, level: Array) -> np.ndarray:
-        """The time that the customer outlived with probability `level`.
-
-        To have been alive at t is as likely as a history whose last purchase was at t, so this is a bisection on that.
+        To have been alive at t is as likely as a history whose last purchase was at t.
         """
-        now = self.log_now(x, T)
-        target = np.log(level) + np.logaddexp(self.log_last(x, t_x, T), now)
-        early, late = t_x + 0 * target, T + 0 * target
-        for _ in range(26):
-            middle = (early + late) / 2
-            outlived = np.logaddexp(self.log_last(x, middle, T), now) > target
-            early, late = np.where(outlived, middle, early), np.where(outlived, late, middle)
-        return late
+        raise NotImplementedError
 
     def draw_traits(self, dice: Dice) -> tuple[Array, Array]:
         """A customer's own purchase rate and dropout."""
@@ -119,15 +109,10 @@ class PurchaseProcess(Formulas):
         return future.present_value(draws, lambda some, times: flat.of(some).expected(times), scale)
 
 
-def negative_binomial(n: int, r: Array, time: Array) -> np.ndarray:
-    """The chance of n events of a Poisson process within `time`, if its rate is Gamma(r, 1)."""
-    return np.exp(log_negative_binomial(n, r, time))
-
-
-def log_negative_binomial(n: Array, r: Array, time: Array) -> Array:
-    """The log of `negative_binomial`, for arrays or tensors."""
-    power = n * arrays.log(arrays.where(n > 0, time, 1.0))
-    return log_rising(r, n) - arrays.gammaln(n + 1) + power - (r + n) * arrays.log1p(time)
+def log_negative_binomial(n: Array, r: Array) -> Callable[[Array], Array]:
+    """As a function of the time, the log chance of n events of a Poisson process whose rate is Gamma(r, 1)."""
+    constant = log_rising(r, n) - arrays.gammaln(n + 1)
+    return lambda time: constant + n * arrays.log(arrays.where(n > 0, time, 1.0)) - (r + n) * arrays.log1p(time)
 
 
 def log_last_with_nonbuyers(log_last: Array, log_common_at_zero: Array, x: Array, share: Array) -> Array:

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from scipy.integrate import quad
 
 import bayesclv as clv
+from bayesclv.distributions.pareto_nbd import ParetoNBDProcess
 from tests.purchases.cases import EVERY_PROCESS, given, histories
 
 TABLE = histories((0, 0, 0), (0, 0, 12), (1, 3, 12), (4, 11, 12), (9, 30, 30))
@@ -50,6 +52,36 @@ def test_probabilities_of_each_count_sum_to_one_and_give_the_mean_and_the_draws(
     for row in range(len(TABLE)):
         counts = np.bincount(np.minimum(draws[:, row], 4).astype(int), minlength=5)
         assert stats.chisquare(counts, 40_000 * np.r_[chances[:4, row], 1 - chances[:4, row].sum()]).pvalue > 1e-4
+
+
+@pytest.mark.parametrize("name", ["bg", "pareto"])
+@pytest.mark.parametrize(("r", "time"), [(0.3, 39), (0.3, 41), (50, 1.59), (50, 1.61), (1e-3, 5)])
+def test_counts_are_drawn_rightly_on_both_sides_of_the_samplers_switches(name, r, time):
+    model, leaving = EVERY_PROCESS[name][0], {"bg": (2, 60), "pareto": (1.5, 20)}[name]
+    fit, table = given(model, r, 10 / time, *leaving), histories((0, 0, 0))
+    draws = repeated(fit, 100_000).purchases(table, 10).draws().values.ravel()
+    chances = np.array([fit.purchase_probability(table, 10, n).mean().item() for n in range(90)])
+    below = np.searchsorted(np.sort(draws), np.arange(90), side="right") / len(draws)
+    assert np.abs(below - chances.cumsum()).max() < 1.8 / np.sqrt(len(draws))  # Kolmogorov's bound at 0.3%
+
+
+def test_a_pareto_customer_who_left_did_so_at_the_quantile_asked_for():
+    x, t_x, T, level = np.array([[0, 0, 300, 0.9], [3, 20, 30, 0.99], [400, 50, 900, 1e-3], [1, 0.01, 5000, 0.2]]).T
+    process = ParetoNBDProcess(0.6, 0.5, 0.7, 120.0)
+    left = process.departed(x, t_x, T, level).beta - 120
+
+    def outliving(row, since):
+        def decay(t):
+            return ((0.5 + t_x[row]) / (0.5 + t)) ** (0.6 + x[row]) * (120 + t) ** -0.7
+
+        breaks = np.geomspace(since + 1e-3, T[row], 40)[:-1]
+        return (
+            decay(T[row])
+            + quad(lambda t: 0.7 / (120 + t) * decay(t), since, T[row], points=breaks, epsabs=0, limit=200)[0]
+        )
+
+    found = [outliving(row, left[row]) / outliving(row, t_x[row]) for row in range(4)]
+    np.testing.assert_allclose(found, level, rtol=1e-5)
 
 
 @pytest.mark.parametrize(("horizon", "discount"), [(30, 0.9), (np.inf, 0.3), (2000, 0)])
