@@ -41,6 +41,10 @@ def tell(message: str) -> None:
         logger.info(message)
 
 
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
 @contextmanager
 def recorded(*, silent: bool = False) -> Iterator[list[str]]:
     """Collect what `notice` and `tell` say inside the block; with `silent`, collect it instead of saying it."""

@@ -15,7 +15,6 @@ from bayesclv.data.log import window_of
 from bayesclv.data.orders import LogColumns, orders_of
 from bayesclv.data.summary import summarize
 from bayesclv.data.units import Horizon
-from bayesclv.distributions.purchases import Dropout
 from bayesclv.forecast.forecast import Forecast
 from bayesclv.forecast.periods import TimedForecast
 from bayesclv.inference.posterior import POINT_METHODS
@@ -164,7 +163,7 @@ def analyze(
 def _models(model: Any, spend: Any, method: str) -> tuple[PurchaseModel, GammaGamma | None]:
     if not isinstance(model, PurchaseModel | None) or not isinstance(spend, GammaGamma | bool | None):
         raise ValueError("model and spend are unfitted models, as in model=ParetoNBD(), spend=GammaGamma().")
-    if model is not None and model.process.dropout is Dropout.AFTER_AN_OPPORTUNITY:
+    if model is not None and model.process.discrete:
         raise ValueError("analyze counts time in days. Fit a BetaGeoBetaBinomial to `summarize_opportunities`.")
     purchases, spending = defaults.PURCHASE_MODEL, defaults.SPEND_MODEL
     if method in POINT_METHODS:

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bayesclv.cli.arguments import given
+from bayesclv.notices import counted
 from bayesclv.report.content import Result
-from bayesclv.report.text import counted, printable
+from bayesclv.report.text import printable
 from bayesclv.writing import replacing
 
 if TYPE_CHECKING:

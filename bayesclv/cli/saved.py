@@ -6,7 +6,6 @@ from pathlib import Path
 import xarray as xr
 
 from bayesclv.data.dates import day_number
-from bayesclv.distributions.purchases import Dropout
 from bayesclv.models.gamma_gamma import GammaGamma
 from bayesclv.models.loading import load
 from bayesclv.models.purchases.fit import PurchaseFit
@@ -26,7 +25,7 @@ def save_study(study: Study, path: Path) -> None:
 
 def load_fits(path: str) -> tuple[PurchaseFit, SpendFit | None]:
     fit = load(path)
-    if not isinstance(fit, PurchaseFit) or fit.model.process.dropout is Dropout.AFTER_AN_OPPORTUNITY:
+    if not isinstance(fit, PurchaseFit) or fit.model.process.discrete:
         raise ValueError(
             f"{path!r} holds a {type(fit.model).__name__}, which does not score an order log. "
             "Make a fit with `bayesclv forecast --save`."

@@ -1,11 +1,27 @@
-"""The wording of a refusal: which column, why, and a few of the rows."""
+"""The wording of a refusal: which column or argument, why, and a few of the rows."""
 
+import numbers
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from bayesclv.notices import counted
+
 SHOWN_ROWS = 5
+
+
+def require_whole(name: str, value: Any, least: int, most: int | None = None, meaning: str = "") -> int:
+    """An argument that must be a whole number in a range. Its `meaning` explains it in the refusal."""
+    if not isinstance(value, numbers.Integral) or int(value) < least or (most is not None and int(value) > most):
+        span = f"of {least} or more" if most is None else f"from {least} to {most:,}"
+        raise ValueError(f"{name} must be a whole number {span}{f' ({meaning})' if meaning else ''}, not {value!r}.")
+    return int(value)
+
+
+def require_probability(prob: float) -> None:
+    if not isinstance(prob, numbers.Real) or not 0 < float(prob) < 1:
+        raise ValueError(f"prob is the interval's probability, between 0 and 1 such as 0.9, not {prob!r}.")
 
 
 def require_columns(present: Collection[str], needed: Iterable[str], table: str, hint: str = "") -> None:
@@ -21,8 +37,7 @@ def refusal(cause: str, count: int, examples: Sequence[Any], noun: str = "row", 
     """The error for `count` bad rows, of which `examples` are the first few."""
     shown = ", ".join(str(example) for example in examples[:SHOWN_ROWS])
     more = ", ..." if count > SHOWN_ROWS else ""
-    rows = "1 row" if count == 1 else f"{count:,} rows"
-    return ValueError(f"{cause} in {rows} ({noun} {shown}{more}). {fix}".strip())
+    return ValueError(f"{cause} in {counted(count, 'row')} ({noun} {shown}{more}). {fix}".strip())
 
 
 def refuse_rows(bad: np.ndarray, cause: str, *, ids: np.ndarray | None = None, fix: str = "") -> None:

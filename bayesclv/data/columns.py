@@ -67,7 +67,9 @@ def named(columns: Sequence[str], name: str, option: str) -> str:
         return str(name)
     matches = [column for column in columns if simplified(column) == simplified(name)]
     if len(matches) != 1:
-        raise ValueError(f"{option}={name!r} is not a column of the table. Its columns are {listed(columns)}.")
+        is_read = option == "keep" and {"customer_id", "date"} <= set(columns)
+        hint = f" To carry it from a file, use read_log(path, keep={name!r})." if is_read else ""
+        raise ValueError(f"{option}={name!r} is not a column of the table. Its columns are {listed(columns)}.{hint}")
     return matches[0]
 
 

@@ -59,7 +59,7 @@ def with_amounts(rows: Rows, *, first_purchase: bool) -> Rows:
     return rows.adding(paid=paid, mean=np.where(paid > 0, mean * (x / np.maximum(paid, 1)), 0.0), first=first)
 
 
-def with_days(rows: Rows, end_day: int | None) -> Rows:
+def with_calendar_days(rows: Rows, end_day: int | None) -> Rows:
     """Add the days of the first and last purchase and of the end, from `first_date` or else back from `end_day`."""
     if rows.unit is None:
         raise ValueError("Calendar effects need a unit of time: give the table a `unit` column, as `summarize` does.")

@@ -10,7 +10,7 @@ from bayesclv.data.dates import DateLike, day_number, iso
 from bayesclv.data.engines import Frame, aggregate, count_of, to_pandas
 from bayesclv.data.grouping import RUN_START, sum_by_customer_day, with_customer_minimum
 from bayesclv.data.orders import LogColumns, Orders, orders_of
-from bayesclv.notices import notice, tell
+from bayesclv.notices import counted, notice, tell
 
 NEVER = 1_000_000  # the `first_day` of a customer who has only refunds
 
@@ -125,14 +125,14 @@ def observed_days(orders: Orders, window: Window, *, expect_late: bool = False) 
         raise ValueError(f"There is no purchase on or before {iso(window.end)}: every day nets to a refund.")
     if counts["cancelled"]:
         message = (
-            f"Refunds bring {_many(counts['cancelled'], 'customer-day')} to zero or less: these are not purchases."
+            f"Refunds bring {counted(counts['cancelled'], 'customer-day')} to zero or less: these are not purchases."
         )
         never = days.filter(first_day > window.holdout_end).select("customer_id").unique()
         if refunded := aggregate(never, count=nw.len())["count"]:
-            message += f" Left out {_many(refunded, 'customer')} with nothing but such days."
+            message += f" Left out {counted(refunded, 'customer')} with nothing but such days."
         notice(message)
     if counts["late"] and not expect_late:
-        notice(f"Left out {_many(counts['late'], 'customer')} whose first purchase came after {iso(window.end)}.")
+        notice(f"Left out {counted(counts['late'], 'customer')} whose first purchase came after {iso(window.end)}.")
     return days.filter(first_day <= window.end)
 
 
@@ -148,7 +148,3 @@ def repeat_terms(orders: Orders, through: int | None = None) -> dict[str, nw.Exp
         terms["paid_repeats"] = (repeat & (amount > 0)).cast(nw.Int64)
         terms["refunds"] = amount.abs() * refund.cast(nw.Float64)
     return terms
-
-
-def _many(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{int(count):,} {noun}s"

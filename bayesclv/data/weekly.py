@@ -1,12 +1,12 @@
 """From a log with quantities to weekly tables of units."""
 
-import numbers
 from typing import Any, Unpack
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from bayesclv.data.checks import require_whole
 from bayesclv.data.dates import DateLike, day_number, iso
 from bayesclv.data.engines import Frame, aggregate, count_of, finished, in_engine_of, refuse_where, to_pandas
 from bayesclv.data.orders import LogColumns, orders_of
@@ -30,7 +30,7 @@ def weekly_units(
     Returns:
         A table of the same kind as `log`, with `week`, `triers` (new customers) and `"0"`, `"1"`, ... `"10+"`.
     """
-    top = _whole("top", top, 2, MOST_BINS, "the most bins that a table can have")
+    top = require_whole("top", top, 2, MOST_BINS, "the most bins that a table can have")
     bought, weeks = _customer_weeks(log, start, "weeks", weeks, columns)
     cells = bought.select("week", "is_trial", units=nw.col("units").clip(upper_bound=top))
     cells = to_pandas(cells.group_by("week", "is_trial", "units").agg(nw.len())).astype("int64")
@@ -62,7 +62,7 @@ def weekly_sales(
         A table of the same kind as `log`, with `week`, `trial` (units in a customer's first week), `repeat` and `all`.
     """
     bought, through = _customer_weeks(log, start, "through", through, columns)
-    weeks = through if weeks is None else _whole("weeks", weeks, 1, through, "the last week counted")
+    weeks = through if weeks is None else require_whole("weeks", weeks, 1, through, "the last week counted")
     cohort = bought.filter(nw.col("first_week") <= weeks)
     cells = to_pandas(cohort.group_by("week", "is_trial").agg(nw.col("units").sum())).astype("int64")
     units = np.zeros((2, through), dtype=np.int64)
@@ -95,7 +95,7 @@ def _customer_weeks(
         raise ValueError(f"The log has no whole week from {iso(first)} to its last day, {iso(orders.last_day)}.")
     if last is None:
         tell(f"Counting the {whole} whole weeks from {iso(first)}.")
-    last = whole if last is None else _whole(option, last, 1, begun, "the log's last week")
+    last = whole if last is None else require_whole(option, last, 1, begun, "the log's last week")
     if last > whole:
         notice(f"The log stops on {iso(orders.last_day)}, before the end of week {last}, which may be incomplete.")
 
@@ -114,9 +114,3 @@ def _customer_weeks(
     if triers["earlier"]:
         notice(f"Left out {triers['earlier']:,} customers who first bought before {iso(first)}.")
     return bought.filter(nw.col("first_week") >= 1), last
-
-
-def _whole(option: str, value: Any, least: int, most: int, limit: str) -> int:
-    if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
-        raise ValueError(f"{option} must be a whole number from {least} to {most:,} ({limit}), not {value!r}.")
-    return int(value)

@@ -30,6 +30,7 @@ class BetaGeoBetaBinomialProcess(PurchaseProcess):
     delta: Array
 
     dropout = Dropout.AFTER_AN_OPPORTUNITY
+    discrete = True
 
     def log_common(self, x: Array) -> Array:
         return log_rising(self.alpha, x)

@@ -32,6 +32,7 @@ class PurchaseProcess(Formulas):
     """Repeat buying with unobserved dropout. The first two fields mix purchasing, and the last two dropout."""
 
     dropout: ClassVar[Dropout]
+    discrete: ClassVar[bool] = False  # whether time is a count of opportunities
 
     # The likelihood, for arrays or tensors
 

@@ -22,7 +22,7 @@ def in_market(gamma: Array, delta: Array, age: Array) -> Array:
     return exp(arrays.minimum(log(gamma) + delta * log(age), 0.0))
 
 
-class Cohorts:
+class TrialCohorts:
     """The mixture's known weights.
 
     Args:
@@ -52,11 +52,11 @@ class UnitSales:
     gamma: Array = None
     delta: Array = None
 
-    def possible_buyers(self, cohorts: Cohorts) -> Array:
+    def possible_buyers(self, cohorts: TrialCohorts) -> Array:
         """The expected number of earlier triers who are in the market in each week."""
         return arrays.dot(in_market(self.gamma, self.delta, cohorts.ages), cohorts.by_age)
 
-    def expected_counts(self, cohorts: Cohorts, units: Array) -> Array:
+    def expected_counts(self, cohorts: TrialCohorts, units: Array) -> Array:
         """The customers in each bin of `units`, over (..., week, bin): P(X_w = x) times the triers so far."""
         counts = cohorts.triers[:, None] * self.trial.binned(units)[..., None, :]
         if self.repeat is None:
@@ -65,18 +65,18 @@ class UnitSales:
         absent = arrays.maximum(cohorts.earlier - possible, 0.0)
         return counts + possible[..., None] * self.repeat.binned(units)[..., None, :] + absent[..., None] * (units < 1)
 
-    def log_likelihood(self, cohorts: Cohorts, units: Array, counts: Array) -> Array:
+    def log_likelihood(self, cohorts: TrialCohorts, units: Array, counts: Array) -> Array:
         """Each week's multinomial log-likelihood, without its constant."""
         customers = cohorts.earlier + cohorts.triers
         cells = counts * log(self.expected_counts(cohorts, units) + _UNDERFLOW)
         return cells.sum(axis=-1) - customers * log(arrays.maximum(customers, 1.0))
 
-    def draw_possible_buyers(self, rng: np.random.Generator, cohorts: Cohorts) -> np.ndarray:
+    def draw_possible_buyers(self, rng: np.random.Generator, cohorts: TrialCohorts) -> np.ndarray:
         """Over (draw, week). As in the mixture, each earlier trier is of a cohort drawn by its weight."""
         share = np.minimum(self.possible_buyers(cohorts) / np.maximum(cohorts.earlier, 1), 1)
         return rng.binomial(cohorts.earlier.astype(np.int64)[:, None], share.T).T
 
-    def draw_counts(self, rng: np.random.Generator, cohorts: Cohorts, units: np.ndarray) -> np.ndarray:
+    def draw_counts(self, rng: np.random.Generator, cohorts: TrialCohorts, units: np.ndarray) -> np.ndarray:
         """Tables over (draw, week, bin), in which every one of a week's triers buys."""
         counts = deal(rng, cohorts.triers, self.trial.binned(units)[:, None])
         if self.repeat is not None:

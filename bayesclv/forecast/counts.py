@@ -13,12 +13,12 @@ _FEW = 40.0  # past about this many steps, inversion costs more than drawing the
 
 @inlined
 def chance_of_none(r: float, time: float) -> float:
-    """P(N = 0) for N ~ NBD(r, 1) over `time`, or 0 where counts are large and `negative_binomial` needs no help."""
+    """P(N = 0) for N ~ NBD(r, 1) over `time`, or 0 where counts are too large to be drawn by inversion."""
     return exp(-r * log1p(time)) if (r * time < 2 * _FEW) & (time < _FEW) else 0.0
 
 
 @inlined
-def negative_binomial(rng: np.random.Generator, r: float, time: float, none: float, level: float) -> float:
+def draw_negative_binomial(rng: np.random.Generator, r: float, time: float, none: float, level: float) -> float:
     """That count, given its `chance_of_none` and a `level` that is uniform below 1 − `none`."""
     if none == 0:
         return _poisson(rng, (rng.standard_gamma(r) + 1e-300) * time)

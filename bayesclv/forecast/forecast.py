@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 from bayesclv.data.answers import answer_table, row_coordinates
+from bayesclv.data.checks import require_probability
 from bayesclv.data.rows import Columns, Rows, distinct, select
 from bayesclv.forecast.chance import Chance, customer_keys, row_keys
 from bayesclv.forecast.tiles import TILE, draw_blocks, in_parallel, row_chunks
@@ -89,8 +90,7 @@ class Forecast:
         The interval is for what will happen to one customer of the row. The table is in the library of the one asked
         about; a lazy one is answered in its own engine.
         """
-        if not 0 < prob < 1:
-            raise ValueError(f"prob is the interval's probability, between 0 and 1 such as 0.9, not {prob!r}.")
+        require_probability(prob)
         method: Any = "inverted_cdf" if self._question.interval_of == "outcomes" else "linear"
         levels = [(1 - prob) / 2, (1 + prob) / 2]
         lower, upper = self._per_kind(

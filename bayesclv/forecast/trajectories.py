@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesclv.distributions.purchases import Dropout
 from bayesclv.forecast.chance import Chance, first_uniform, restart, steerable_generator
-from bayesclv.forecast.counts import beta, binomial, chance_of_none, first_success, negative_binomial
+from bayesclv.forecast.counts import beta, binomial, chance_of_none, draw_negative_binomial, first_success
 from bayesclv.progress import announce_compiling
 from bayesclv.special.integrals import FORGOTTEN
 from bayesclv.special.kernels import inlined, kernel, subroutine
@@ -119,16 +119,16 @@ def _count(
 ) -> tuple[float, float, float]:
     """A living customer's purchases, the time over which they fall evenly, and how many more in it leaving cut off.
 
-    `none` and `level` are as for `negative_binomial`, of the purchases that the customer would make by staying.
+    `none` and `level` are as for `draw_negative_binomial`, of the purchases that the customer would make by staying.
     """
     first, second, third, fourth = mixing
     if dropout == _AFTER_A_PURCHASE:
-        offered = negative_binomial(rng, first, span / second, none, level)
+        offered = draw_negative_binomial(rng, first, span / second, none, level)
         n = first_success(rng, third, fourth, offered) if offered > 1 else offered
         return n, span, offered - n
     if dropout == _AT_ANY_TIME:
         active = min(span, fourth * math.expm1(rng.standard_exponential() / third))
-        n = negative_binomial(rng, first, (span if none else active) / second, none, level)
+        n = draw_negative_binomial(rng, first, (span if none else active) / second, none, level)
         return binomial(rng, n, active / span) if none and active < span else n, active, 0.0
     active = first_success(rng, third, fourth, min(np.floor(span + 1e-9), 1e15))
     return binomial(rng, active, beta(rng, first, second)), active, 0.0

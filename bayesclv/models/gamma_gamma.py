@@ -14,11 +14,11 @@ from bayesclv.distributions.gamma_gamma import RepeatSpend, log_or_zero
 from bayesclv.inference.posterior import Posterior
 from bayesclv.models.calendar.specification import ONLY_FROM_A_FIT
 from bayesclv.models.calendar.spend_movement import declare_spend_movement
-from bayesclv.models.purchases.simulation import given_parameters, numbered
 from bayesclv.models.shared.graph import Data, Graph
 from bayesclv.models.shared.mixture import MixtureModel
 from bayesclv.models.shared.model import Facts, Request, chosen_seed
 from bayesclv.models.shared.priors import Prior
+from bayesclv.models.shared.simulated import given_parameters, numbered
 from bayesclv.models.shared.structure import Parameters, Profiles
 from bayesclv.models.shared.traits import POSITIVE, Pair, Trait
 from bayesclv.models.spend.fit import SpendFit, spend_process

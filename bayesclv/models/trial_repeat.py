@@ -8,7 +8,7 @@ import pandas as pd
 import pymc as pm
 
 from bayesclv.data.units import unit_name
-from bayesclv.distributions.trial_repeat import Cohorts
+from bayesclv.distributions.trial_repeat import TrialCohorts
 from bayesclv.inference.posterior import Posterior
 from bayesclv.inference.target import LIKELIHOOD
 from bayesclv.models.shared.graph import Graph
@@ -76,7 +76,7 @@ class TrialRepeat(Model[UnitSalesFit]):
 
     def _declare(self, graph: Graph, request: Request) -> tuple[Facts, Any]:
         unit, table = _weeks(request.unit), read_weeks(request.table)
-        cohorts = Cohorts(table.triers, graph.data)
+        cohorts = TrialCohorts(table.triers, graph.data)
         families = self.families if table.has_repeat_weeks else replace(self.families, repeat=None)
         graph.data("least_alpha", 0.0 if request.method == "mle" else 1.0)  # the likelihood itself allows any alpha
         values = {}

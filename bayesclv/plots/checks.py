@@ -31,7 +31,7 @@ def frequency(fit: PurchaseFit, table: Any, top: int = 7, *, ax: Axes | None = N
     shown = _spaced(x)
     ax.set_xticks(shown, counts.index[shown])
     ax.set(xlabel="Repeat purchases", ylabel="Customers", title=f"Customers by frequency: {test.verdict}")
-    return _finished(ax)
+    return style.from_zero(ax)
 
 
 def tracking(
@@ -59,9 +59,8 @@ def tracking(
     each = {1: "a day", 7: "a week"}.get(days, f"in {days} days")
     ax.set_ylabel("Repeat purchases so far" if cumulative else f"Repeat purchases {each}")
     ax.set_title("Cumulative repeat purchases" if cumulative else "Repeat purchases through time")
-    ax.set_ylim(bottom=0)
     style.dates(ax)
-    return _finished(ax)
+    return style.from_zero(ax)
 
 
 def holdout_purchases(
@@ -109,8 +108,7 @@ def holdout_purchases(
         else f"{unit.capitalize()} since the last purchase, at the cut-off"
     )
     ax.set(ylabel=f"Mean purchases in the next {held.horizon:.3g} {unit}", title=f"Holdout purchases by {by}")
-    ax.set_ylim(bottom=0)
-    return _finished(ax)
+    return style.from_zero(ax)
 
 
 def calibration(check: Holdout, target: str | None = None, *, bins: int = 10, ax: Axes | None = None) -> Axes:
@@ -166,9 +164,3 @@ def backtest(scores: pd.DataFrame, target: str | None = None, *, ax: Axes | None
 def _spaced(ticks: np.ndarray) -> np.ndarray:
     """At most 16 of the ticks, with the last among them."""
     return ticks[:: -(len(ticks) // 16 + 1)][::-1]
-
-
-def _finished(ax: Axes) -> Axes:
-    style.thousands(ax)
-    ax.legend(edgecolor="none", framealpha=0.9)
-    return ax

@@ -125,7 +125,8 @@ def _trait(fit: PurchaseFit, table: Any, index: int, ax: Axes | None) -> Axes:
         weights = np.bincount(profiles.index)
         return np.average(np.broadcast_to(values, (len(values), len(weights), values.shape[2])), 1, weights)
 
-    edges = np.linspace(0, 1 if is_chance else np.median(spread.ppf(_TRAIT_SHOWN)), _TRAIT_BINS + 1)
+    end = max(np.median(spread.ppf(_TRAIT_SHOWN)), 2 * spread.mean().mean())
+    edges = np.linspace(0, 1 if is_chance and end > 0.5 else end, _TRAIT_BINS + 1)
     shares, mean = np.diff(mixed(spread.cdf(edges))), mixed(spread.mean())
     if index == 0 and "nonbuyer_share" in fit.draws:
         never = fit.draws.values["nonbuyer_share"]

@@ -11,7 +11,6 @@ from matplotlib.ticker import MaxNLocator
 
 from bayesclv.data.rows import Rows
 from bayesclv.data.units import conversion
-from bayesclv.distributions.purchases import Dropout
 from bayesclv.forecast.forecast import Forecast
 from bayesclv.models.purchases.fit import PurchaseFit
 from bayesclv.models.shared.mixture import MixtureFit
@@ -53,7 +52,7 @@ class Grid:
         if "first_day" in rows.columns:  # such a fit rounds to days, which would ripple an even grid
             day = conversion("day", rows.unit)
             recency = _whole_steps(round(age / day), _MOST_RECENCIES) * day
-        if discrete := fit.model.process.dropout is Dropout.AFTER_AN_OPPORTUNITY:
+        if discrete := fit.model.process.discrete:
             most, recency = min(most, age), _whole_steps(age, _MOST_RECENCIES)
         frequency = _whole_steps(most, _MOST_FREQUENCIES)
         t_x, x = np.meshgrid(recency, frequency)

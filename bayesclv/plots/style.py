@@ -66,6 +66,14 @@ def thousands(ax: Axes, axis: Literal["x", "y"] = "y") -> None:
     getattr(ax, f"{axis}axis").set_major_formatter(FuncFormatter(lambda number, _: f"{round(number, 10) + 0:,.12g}"))
 
 
+def from_zero(ax: Axes) -> Axes:
+    """Finish a picture of counts or amounts: a vertical axis from 0, and the legend."""
+    ax.set_ylim(bottom=0)
+    thousands(ax)
+    ax.legend(edgecolor="none", framealpha=0.9)
+    return ax
+
+
 def percent(ax: Axes, axis: Literal["x", "y"] = "y") -> None:
     """Write an axis's shares as percentages."""
     getattr(ax, f"{axis}axis").set_major_formatter(FuncFormatter(lambda share, _: f"{round(100 * share, 8) + 0:,g}%"))

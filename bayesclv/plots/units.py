@@ -34,7 +34,7 @@ def sales_decomposition(fit: UnitSalesFit, table: Any, *, actual: Any = None, ax
             ax.plot(*_actual(actual, part, weeks), "o", color=style.color(index), markersize=4)
     if actual is not None:
         ax.plot([], [], "o", color=style.GUIDE_COLOR, markersize=4, label="Actual")
-    return _finished(ax)
+    return style.from_zero(ax)
 
 
 def sales_forecast(
@@ -60,7 +60,7 @@ def sales_forecast(
         ax.plot(weeks, np.cumsum(units) if cumulative else units, color=style.ACTUAL_COLOR, lw=1, label="Actual")
     if (fitted := len(read_weeks(table).triers)) < through:
         ax.axvline(fitted + 0.5, color=style.GUIDE_COLOR, linestyle=":", label="End of the table")
-    return _finished(ax)
+    return style.from_zero(ax)
 
 
 def week_distribution(fit: UnitSalesFit, table: Any, week: int = 1, *, ax: Axes | None = None) -> Axes:
@@ -80,7 +80,7 @@ def week_distribution(fit: UnitSalesFit, table: Any, week: int = 1, *, ax: Axes 
     ax.set_xticks(ticks, [f"{units}{'+' * (units == top)}" for units in ticks])
     zeros = f": {nothing['observed']:,.0f} bought nothing, {nothing['expected']:,.0f} expected"
     ax.set(xlabel="Units bought", ylabel="Customers", title=f"Week {week}{zeros if nothing['expected'] else ''}")
-    return _finished(ax)
+    return style.from_zero(ax)
 
 
 def trial_density(fits: Mapping[str, UnitSalesFit], *, ax: Axes | None = None) -> Axes:
@@ -103,7 +103,7 @@ def trial_density(fits: Mapping[str, UnitSalesFit], *, ax: Axes | None = None) -
         style.line_with_band(ax, chances, density, color=style.color(index), label=label)
     ax.set(xlim=(0, 1), xlabel="$q_T$, the chance to stop after each unit", ylabel="Density")
     ax.set_title("How triers differ")
-    return _finished(ax)
+    return style.from_zero(ax)
 
 
 def _draw_sales(ax: Axes, sales: Forecast, color: str, label: str) -> None:
@@ -125,11 +125,4 @@ def _weekly_axes(ax: Axes | None, quantity: str, title: str) -> Axes:
     ax = style.axes(ax)
     ax.set(xlabel="Week", ylabel=quantity, title=title)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    return ax
-
-
-def _finished(ax: Axes) -> Axes:
-    ax.set_ylim(bottom=0)
-    style.thousands(ax)
-    ax.legend(frameon=False)
     return ax

@@ -7,10 +7,10 @@ import pandas as pd
 
 from bayesclv.data.dates import iso
 from bayesclv.data.units import horizon_in
+from bayesclv.notices import counted
 from bayesclv.report.content import Check, Outlook, Picture
 from bayesclv.report.customers import thinned, with_draws
 from bayesclv.report.figures import comparisons, doubts
-from bayesclv.report.text import counted, number
 from bayesclv.study import Study
 from bayesclv.validation.holdout import holdout
 
@@ -51,8 +51,8 @@ def _check(study_at: StudyAt, cut: pd.Timestamp, end: pd.Timestamp, fitted: str)
     result = holdout(fit, customers, spend=earlier.spend)
     scores = result.scores.loc["purchases"]
     each = (
-        f"For one customer, the forecast was off by {number(scores['mae'])} purchases on average, against "
-        f"{number(scores['naive_mae'])} for the past rate. Customers' own 90% intervals held {scores['coverage']:.0%} "
+        f"For one customer, the forecast was off by {scores['mae']:,.2f} purchases on average, against "
+        f"{scores['naive_mae']:,.2f} for the past rate. Customers' own 90% intervals held {scores['coverage']:.0%} "
         "of the time."
     )
     every = "1 week" if days < 120 else "4 weeks"

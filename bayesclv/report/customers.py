@@ -10,10 +10,10 @@ import xarray as xr
 from bayesclv.data.segments import rfm_segments
 from bayesclv.data.units import horizon_in
 from bayesclv.forecast.forecast import Forecast
-from bayesclv.notices import tell
+from bayesclv.notices import counted, tell
 from bayesclv.report.content import Answer, Cell, Check, Evidence, Findings, Outlook, Picture, Result, Table
 from bayesclv.report.figures import attempted, cautions, estimate, estimate_columns, estimate_in, health
-from bayesclv.report.text import counted, number, percent
+from bayesclv.report.text import number, percent
 from bayesclv.study import Study
 
 SIMULATIONS, FEWEST_DRAWS = 10_000_000, 500  # customers × draws for a total, and the least for a steady interval
@@ -140,7 +140,11 @@ def _segments(table: pd.DataFrame, totals: dict[str, xr.DataArray]) -> Table:
         for segment, row in means.iterrows()
     ]
     columns = ["Segment", "Customers", "Still active", *map(str.capitalize, list(totals)[1:])]
-    return Table("Segments", "The usual groups, by how recently and how often each customer has bought.", columns, rows)
+    note = (
+        "The usual groups, by how recently and how often each customer has bought. Their names only rank the past, so "
+        "a slow buyer can be called lost and still be active."
+    )
+    return Table("Segments", note, columns, rows)
 
 
 def _pictures(study: Study, outlook: Outlook, worth: Forecast) -> list[Picture]:

@@ -11,9 +11,10 @@ from bayesclv.data.units import horizon_in
 from bayesclv.forecast.forecast import Forecast
 from bayesclv.forecast.periods import MOST_PERIODS
 from bayesclv.models.retention.fit import RetentionFit
+from bayesclv.notices import counted
 from bayesclv.report.content import Answer, Cell, Check, Evidence, Findings, Outlook, Picture, Result, Table
 from bayesclv.report.figures import attempted, bounds, cautions, comparisons, doubts, estimate, estimate_columns, health
-from bayesclv.report.text import counted, number, percent
+from bayesclv.report.text import number, percent
 from bayesclv.validation.holdout import holdout
 from bayesclv.validation.renewals import cohort_ages, split_renewals
 

@@ -19,7 +19,3 @@ def number(value: float) -> str:
 def percent(share: float) -> str:
     """A chance, which rounding never makes certain."""
     return ">99%" if 0.995 <= share < 1 else "<1%" if 0 < share <= 0.005 else f"{share:.0%}"
-
-
-def counted(count: float, noun: str) -> str:
-    return f"{number(count)} {noun}{'' if count == 1 else 's'}"

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesclv.models.units.fit import UnitSalesFit
+from bayesclv.notices import counted
 from bayesclv.report.content import (
     Answer,
     Cell,
@@ -20,7 +21,7 @@ from bayesclv.report.content import (
     Table,
 )
 from bayesclv.report.figures import attempted, bounds, cautions, doubts, estimate, estimate_columns, health
-from bayesclv.report.text import counted, number
+from bayesclv.report.text import number
 
 _FEWEST_WEEKS = 6  # four to fit, and two to check
 _QUARTER = 13

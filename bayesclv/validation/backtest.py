@@ -8,6 +8,7 @@ from typing import Any, Unpack
 import narwhals as nw
 import pandas as pd
 
+from bayesclv.data.checks import require_probability
 from bayesclv.data.dates import DateLike, day_number, iso
 from bayesclv.data.engines import open_frame
 from bayesclv.data.orders import LogColumns, Orders, orders_of
@@ -25,7 +26,6 @@ from bayesclv.progress import Progress
 from bayesclv.validation.purchases import HeldOut
 from bayesclv.validation.renewals import cohort_ages, renewal_targets, split_renewals
 from bayesclv.validation.results import Holdout, Target
-from bayesclv.validation.scores import require_probability
 
 type Models = Model[Any] | Mapping[str, Model[Any]]
 type Ends = int | DateLike | Iterable[DateLike]

@@ -9,7 +9,6 @@ from scipy.optimize import minimize
 from scipy.special import ndtr, softmax
 
 from bayesclv.data.rows import read_rows
-from bayesclv.distributions.purchases import Dropout
 from bayesclv.forecast.forecast import Forecast
 from bayesclv.models.purchases.fit import PurchaseFit
 from bayesclv.models.shared.fit import Fit
@@ -66,7 +65,7 @@ def _subject(fit: Fit, pointwise: Forecast) -> str:
     """What a fit's likelihood is the probability or the density of."""
     name, unit = pointwise.question.name, pointwise.rows.unit or "time unit"
     if isinstance(fit, PurchaseFit):
-        discrete = fit.model.process.dropout is Dropout.AFTER_AN_OPPORTUNITY
+        discrete = fit.model.process.discrete
         return "opportunities taken" if discrete else f"purchase times in {unit}s"
     if name == "monetary_value":
         return "first and repeat amounts" if "p_first" in fit.draws else "repeat amounts"

@@ -1,6 +1,5 @@
 """The histogram of repeat purchases against a model's, and Pearson's test of it."""
 
-import numbers
 from dataclasses import dataclass
 from html import escape
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
+from bayesclv.data.checks import require_whole
 from bayesclv.forecast.chance import stream
 from bayesclv.models.purchases.fit import PurchaseFit
 from bayesclv.validation.newcomers import Newcomers
@@ -60,8 +60,7 @@ def frequency_test(fit: PurchaseFit, table: Any, top: int = 7) -> FrequencyTest:
         table: The customer table that it was fitted to.
         top: The last bin, which holds that many purchases or more. It is lowered until it expects 5 customers.
     """
-    if not isinstance(top, numbers.Integral) or not 1 <= top <= MOST_BINS:
-        raise ValueError(f"top is the last bin, a whole number from 1 to {MOST_BINS}, not {top!r}.")
+    require_whole("top", top, 1, MOST_BINS, "the last bin")
     rows = HeldOut.read(fit, table, required=False).rows
     newcomers, customers = Newcomers(fit, rows), rows.count.sum()
     below = np.maximum(np.column_stack([newcomers.making(purchases) for purchases in range(top)]), 0)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, Unpack
 
+from bayesclv.data.checks import require_probability
 from bayesclv.data.orders import LogColumns
 from bayesclv.models.purchases.fit import PurchaseFit
 from bayesclv.models.retention.fit import RetentionFit
@@ -11,7 +12,6 @@ from bayesclv.models.spend.fit import SpendFit
 from bayesclv.validation.purchases import HeldOut
 from bayesclv.validation.renewals import renewal_targets
 from bayesclv.validation.results import Holdout
-from bayesclv.validation.scores import require_probability
 
 
 def holdout(

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesclv.data.rows import Columns, Rows, select
 from bayesclv.data.units import Ahead
-from bayesclv.distributions.purchases import Dropout, PurchaseProcess
+from bayesclv.distributions.purchases import PurchaseProcess
 from bayesclv.forecast.tiles import draw_blocks, row_chunks
 from bayesclv.models.purchases.fit import PurchaseFit
 
@@ -45,7 +45,7 @@ class Newcomers:
         fit, total = self._fit, np.zeros(self._fit.draws.size)
         scorers = fit.scorers(self._rows, Ahead(horizon), fit.seed)
         # The formulas of discrete opportunities take one length of time at a time.
-        discrete = fit.model.process.dropout is Dropout.AFTER_AN_OPPORTUNITY
+        discrete = fit.model.process.discrete
         lengths = columns["T"] * discrete
         for length in np.unique(lengths):
             group = np.flatnonzero(lengths == length)

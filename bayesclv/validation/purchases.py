@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 
 from bayesclv.data.checks import require_columns
-from bayesclv.data.customers import AMOUNTS, with_days
+from bayesclv.data.customers import AMOUNTS, with_calendar_days
 from bayesclv.data.dates import iso
 from bayesclv.data.engines import open_frame
 from bayesclv.data.log import daily_totals
 from bayesclv.data.orders import LogColumns
 from bayesclv.data.rows import Rows
 from bayesclv.data.units import conversion
-from bayesclv.distributions.purchases import Dropout
 from bayesclv.forecast.periods import TimedForecast
 from bayesclv.models.purchases.fit import PurchaseFit
 from bayesclv.models.spend.fit import SpendFit
@@ -63,10 +62,10 @@ class HeldOut:
     @property
     def end_day(self) -> int:
         """The last day before the holdout."""
-        if self.fit.model.process.dropout is Dropout.AFTER_AN_OPPORTUNITY:
+        if self.fit.model.process.discrete:
             raise ValueError(f"{self.fit.model!r} counts opportunities, and cannot be followed through a log's days.")
         require_columns(self.rows.frame.columns, ["first_date", "unit"], "customer table", _HINT)
-        return int(with_days(self.rows, None).columns["end_day"][0])
+        return int(with_calendar_days(self.rows, None).columns["end_day"][0])
 
     def targets(self, spend: SpendFit | None, seed: int | None) -> list[Target]:
         """Purchases, and with `spend` the revenue and the mean amount."""

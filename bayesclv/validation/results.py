@@ -1,7 +1,7 @@
 """A holdout check's result, built alike from every kind of model's forecasts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from html import escape
 from typing import Any
 
@@ -51,7 +51,7 @@ class Holdout:
     customers: dict[str, pd.DataFrame]
     prob: float
     description: str
-    months: pd.DataFrame | None = field(default=None)
+    months: pd.DataFrame | None = None
 
     @classmethod
     def of(cls, targets: Sequence[Target], prob: float, description: str) -> "Holdout":

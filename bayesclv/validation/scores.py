@@ -5,11 +5,6 @@ import numpy as np
 from bayesclv.forecast.forecast import Forecast
 
 
-def require_probability(prob: float) -> None:
-    if not 0 < prob < 1:
-        raise ValueError(f"prob is the interval's probability, between 0 and 1 such as 0.9, not {prob!r}.")
-
-
 def draw_scores(draws: np.ndarray, source: np.ndarray, actual: np.ndarray) -> np.ndarray:
     """The CRPS of each `actual` value and the two ends of its PIT, against its `source` row of `draws`.
 

@@ -1,7 +1,7 @@
 """Every model and question on its own, on awkward inputs and at scale.
 
 Run `python -m tests.benchmarks.features [part ...]` on an idle machine. The parts are `models`, `questions`,
-`commands`, `scale` and `kernel`; by default all. All data but CDNOW's are simulated.
+`engines`, `commands`, `scale` and `kernel`; by default all. All data but CDNOW's are simulated.
 """
 
 import math
@@ -13,7 +13,12 @@ import time
 from functools import partial
 from pathlib import Path
 
+import duckdb
+import narwhals as nw
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow.parquet as pq
 
 import bayesclv as clv
 from bayesclv.notices import recorded
@@ -151,6 +156,27 @@ def questions():
         print_table(["Call", "Seconds"], ([name, clock(call)[1]] for name, call in calls.items()))
 
 
+def engines():
+    def row(name, log):
+        table, summarizing = clock(lambda: clv.summarize(log))
+        fit, fitting = clock(lambda: clv.BetaGeoNBD().fit(table, seed=1))
+        _, scoring = clock(lambda: nw.from_native(fit.thin(500).purchases(table, "1 year").summary()).lazy().collect())
+        return [name, summarizing, fitting, scoring]
+
+    readers = {
+        "pandas": pd.read_parquet,
+        "Polars": pl.read_parquet,
+        "PyArrow": pq.read_table,
+        "Polars, lazy": pl.scan_parquet,
+        "DuckDB, lazy": duckdb.read_parquet,
+    }
+    with tempfile.TemporaryDirectory() as folder, recorded(silent=True):
+        row("compiles", simulated_log(100))
+        simulated_log(100_000).to_parquet(file := f"{folder}/orders.parquet")
+        header = ["A million orders in", "`summarize`", "BG/NBD `fit`", "Purchases' `summary`, 500 draws"]
+        print_table(header, (row(name, read(file)) for name, read in readers.items()))
+
+
 def commands():
     with tempfile.TemporaryDirectory() as folder:
         simulated_log(100_000).to_csv(Path(folder) / "orders.csv", index=False)
@@ -223,6 +249,6 @@ def kernel():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (models, questions, commands, scale, kernel)}
+    parts = {part.__name__: part for part in (models, questions, engines, commands, scale, kernel)}
     for part in [parts[name] for name in sys.argv[1:] or parts]:
         part()

@@ -95,3 +95,10 @@ def test_online_retail_as_it_is(shared_file):
 def test_an_extra_cell_far_down_is_not_dropped(saved):
     with pytest.raises(ValueError, match="data row 30001: '234"):
         clv.read_log(saved("id,date,amount\n" + "A,2024-01-01,5\n" * 30_000 + "B,2024-01-02,1,234.5\n"))
+
+
+def test_a_column_that_read_log_left_out_is_refused_with_the_way_to_keep_it(tmp_path):
+    (file := tmp_path / "orders.csv").write_text("Customer,Date,Country\n1,2024-01-31,Peru\n")
+    with pytest.raises(ValueError, match=r"read_log\(path, keep='Country'\)"):
+        clv.summarize(clv.read_log(file), keep="Country")
+    assert clv.summarize(clv.read_log(file, keep="Country"), keep="Country").Country.tolist() == ["Peru"]

@@ -5,8 +5,6 @@ import pandas as pd
 import pytest
 
 import bayesclv as clv
-from bayesclv.models.shared.graph import Graph
-from bayesclv.models.shared.model import Request
 
 RNG = np.random.default_rng(1)
 FIRSTS = pd.Timestamp("2022-01-01") + pd.to_timedelta(RNG.integers(0, 200, 300), "D")
@@ -27,8 +25,7 @@ RENEWALS = clv.ShiftedBetaGeometric().simulate([200] * 8, np.arange(8, 0, -1), s
     ids=["calendar", "covariates", "spend", "cohorts"],
 )
 def test_the_parts_add_up_to_the_whole(model, table, monkeypatch):
-    graph = Graph({})
-    model._declare(graph, Request(table, None, LOG, "nuts"))
+    graph = model._graph(table, None, LOG, "nuts")[0]
     whole = graph.target()
     monkeypatch.setattr("bayesclv.models.shared.graph.PART_ROWS", 7)
     parted = graph.target()

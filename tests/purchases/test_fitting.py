@@ -188,3 +188,12 @@ def test_a_bad_table_gets_one_error_and_is_left_as_it_was(change, cause):
 def test_a_table_that_cannot_be_fitted_is_refused(model, table, cause):
     with pytest.raises(ValueError, match=cause):
         model.fit(table)
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [(lambda fit: fit.summary(prob=90), "prob is the interval"), (lambda fit: fit.thin(2.5), "draws must be a whole")],
+)
+def test_a_fit_refuses_a_percentage_for_prob_and_a_fraction_of_a_draw(call, cause):
+    with pytest.raises(ValueError, match=cause):
+        call(BG.with_parameters(r=1, alpha=1, a=1, b=1))

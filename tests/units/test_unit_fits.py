@@ -187,7 +187,7 @@ def test_replicates_are_of_each_weeks_buyers(posterior, table):
         (lambda table, known: clv.TrialRepeat().fit(table.assign(**{"1": table["1"] + 0.99})), "whole"),
         (lambda table, known: clv.TrialRepeat().with_parameters(**known | {"gamma": 0}), "gamma must be"),
         (lambda table, known: clv.TrialRepeat().simulate([10, -1], **known), "triers must be whole"),
-        (lambda table, known: clv.TrialRepeat().simulate([10], top=10**7, **known), "top is the last bin"),
+        (lambda table, known: clv.TrialRepeat().simulate([10], top=10**7, **known), "top must be a whole number"),
         (lambda table, known: clv.TrialRepeat().simulate([5, 5], alpha_trial=2, beta_trial=2), "trial submodel alone"),
     ],
 )

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 import pymc as pm
 
-from bayesclv.data.customers import HISTORY, with_days
+from bayesclv.data.customers import HISTORY, with_calendar_days
 from bayesclv.data.rows import Rows
 from bayesclv.data.timing import daily_repeats
 from bayesclv.data.units import conversion
@@ -56,7 +56,7 @@ class CalendarModel(PurchaseModel):
 
     def with_histories(self, rows: Rows, unit: str | None, end_day: int | None = None) -> Rows:
         rows = super().with_histories(rows, unit)
-        return with_days(rows, end_day) if self.calendar else rows
+        return with_calendar_days(rows, end_day) if self.calendar else rows
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"calendar": self.calendar and self.calendar.to_dict()}
@@ -66,6 +66,9 @@ class CalendarModel(PurchaseModel):
         return super().from_dict(
             {**settings, "calendar": settings["calendar"] and Calendar.from_dict(settings["calendar"])}
         )
+
+    def __repr__(self) -> str:
+        return super().__repr__().replace("calendar=Calendar()", "calendar=True")
 
     def _given(self, values: dict[str, Any]) -> tuple[Facts, dict[str, Any]]:
         if self.calendar:

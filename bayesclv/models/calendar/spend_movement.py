@@ -10,7 +10,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesclv.data.customers import with_days, with_histories
+from bayesclv.data.customers import with_calendar_days, with_histories
 from bayesclv.data.rows import Rows
 from bayesclv.data.timing import daily_spend
 from bayesclv.data.units import Ahead, conversion
@@ -30,7 +30,7 @@ _MEMORY = 24  # months: customers' amounts are about this recent, however long t
 def declare_spend_movement(graph: Graph, request: Request, rows: Rows) -> int:
     """Add the months' mean spend to the likelihood, and return how many there are."""
     refuse_point_fit(request.method)
-    purchases, amounts = daily_spend(request.log, with_days(with_histories(rows, request.unit), None))
+    purchases, amounts = daily_spend(request.log, with_calendar_days(with_histories(rows, request.unit), None))
     month = np.arange(len(purchases))[::-1] // _DAYS  # counted back from the end, so that the latest is whole
     usual = amounts.sum() / max(purchases.sum(), 1) or 1.0
     levels = np.log((np.bincount(month, amounts) / usual + _BORROWED) / (np.bincount(month, purchases) + _BORROWED))

@@ -1,6 +1,5 @@
 """The questions that a fit of any purchase model answers."""
 
-import numbers
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesclv.data.checks import require_whole
 from bayesclv.data.customers import HISTORY, read_customers
 from bayesclv.data.rows import Columns, Rows
 from bayesclv.data.units import Ahead, Horizon, describe
@@ -64,12 +64,11 @@ class PurchaseFit(MixtureFit):
 
     def purchase_probability(self, table: Any, horizon: Horizon, n: int, *, seed: int | None = None) -> Forecast:
         """The probability of exactly `n` purchases within the horizon. `total()` counts who makes that many."""
-        if not isinstance(n, numbers.Integral) or not 0 <= n <= LARGEST_COUNT:
-            raise ValueError(f"n must be a whole number from 0 to {LARGEST_COUNT:,}, not {n!r}.")
+        n = require_whole("n", n, 0, LARGEST_COUNT)
         if horizon == np.inf:
             raise ValueError("The probability of a number of purchases needs a finite horizon.")
         return self._event(
-            table, "probability", f"exactly {n} purchases", partial(PurchaseScorer.probability, n=int(n)), horizon, seed
+            table, "probability", f"exactly {n} purchases", partial(PurchaseScorer.probability, n=n), horizon, seed
         )
 
     def purchase_rate(self, table: Any, *, seed: int | None = None) -> Forecast:

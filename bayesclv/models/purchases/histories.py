@@ -53,7 +53,7 @@ class Histories:
     ) -> None:
         self._process_type, self._columns, self._profiles, self._data = process_type, columns, profiles, data
         self.days = days
-        discrete = process_type.dropout is Dropout.AFTER_AN_OPPORTUNITY
+        discrete = process_type.discrete
         self.common = self._lookup("common")
         self.last = self._lookup("last", "recency", *(["T"] if discrete else []))
         self.now = self._lookup("now", "T")

@@ -1,17 +1,16 @@
 """Customer tables and order logs drawn from a purchase model, one purchase at a time."""
 
-import numbers
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesclv.data.rows import read_rows
 from bayesclv.data.units import conversion
 from bayesclv.distributions.dice import Dice
 from bayesclv.distributions.purchases import Dropout
 from bayesclv.models.shared.mixture import MixtureFit
 from bayesclv.models.shared.model import chosen_seed
+from bayesclv.models.shared.simulated import given_parameters, numbered
 
 MOST_PURCHASES = 200_000_000
 
@@ -48,25 +47,6 @@ def simulate_log(fit: MixtureFit, first_dates: Any, end: Any, multiplier: Any, s
     return log.sort_values(["customer_id", "date"], ignore_index=True)
 
 
-def numbered(customers: int | Any) -> pd.DataFrame:
-    """A table of simulated customers: their ids, and the covariates of a table if one is given."""
-    if isinstance(customers, numbers.Integral):
-        if customers < 1:
-            raise ValueError(f"customers must be above 0, not {customers}.")
-        return pd.DataFrame({"customer_id": np.arange(1, int(customers) + 1)})
-    table = read_rows(customers, "table of customers", []).frame.to_pandas()
-    return table if "customer_id" in table else pd.concat([numbered(len(table)), table], axis=1)
-
-
-def given_parameters(fit: MixtureFit, table: pd.DataFrame) -> dict[str, np.ndarray]:
-    """The traits' parameters of each customer of the table, in the fit's first draw."""
-    structure = fit.structure
-    rows = structure.encode(read_rows(table, "table of customers", structure.table_columns))
-    profiles = structure.profiles(rows.columns | {"count": rows.count})
-    parameters = profiles.picker(slice(None))(structure.evaluator(fit.draws, profiles, fit.seed)(np.zeros(1, int)))
-    return {name: np.broadcast_to(values[0], len(table)) for name, values in parameters.items()}
-
-
 def _purchase_times(
     fit: MixtureFit, table: pd.DataFrame, lengths: np.ndarray, seed: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -77,7 +57,7 @@ def _purchase_times(
     rate, leaving = process.draw_traits(dice)
     if "nonbuyer_share" in fit.draws:
         rate = rate * (dice.uniform() > fit.draws.values["nonbuyer_share"].item())
-    if process.dropout is Dropout.AFTER_AN_OPPORTUNITY:
+    if process.discrete:
         buyer, number = _expand(np.minimum(np.floor(lengths + 1e-9), dice.geometric(leaving) - 1))
         taken = rng.random(len(buyer)) < rate[buyer]
         return buyer[taken], number[taken].astype(float)

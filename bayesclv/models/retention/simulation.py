@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from bayesclv.distributions.dice import Dice
-from bayesclv.models.purchases.simulation import numbered
 from bayesclv.models.shared.model import chosen_seed
+from bayesclv.models.shared.simulated import numbered
 
 MOST_SUBSCRIBERS = 50_000_000
 

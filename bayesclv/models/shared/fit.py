@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesclv.data.checks import require_probability, require_whole
 from bayesclv.data.rows import Columns, Rows
 from bayesclv.data.units import Ahead, Horizon, continuous_rate, horizon_in
 from bayesclv.forecast.forecast import Answers, Forecast, Question
@@ -81,6 +82,7 @@ class Fit:
 
     def summary(self, prob: float = 0.9) -> pd.DataFrame:
         """Each parameter's `mean` and, for a posterior, its `sd`, central interval, `ess_bulk` and `r_hat`."""
+        require_probability(prob)
         posterior = self.idata["posterior"].to_dataset()
         names = [
             f"{name}[{label}]" if variable.ndim > 2 else str(name)
@@ -98,11 +100,8 @@ class Fit:
 
     def thin(self, draws: int) -> Self:
         """The same fit with about this many of its draws, evenly spaced, for quicker totals over a large base."""
-        if draws < 1:
-            raise ValueError(f"draws must be above 0, not {draws!r}.")
-        return type(self)(
-            self.model, self.idata.isel(draw=slice(None, None, max(self.draws.size // draws, 1))), self.facts
-        )
+        step = max(self.draws.size // require_whole("draws", draws, 1), 1)
+        return type(self)(self.model, self.idata.isel(draw=slice(None, None, step)), self.facts)
 
     def log_likelihood(self, table: Any, *, log: Any = None) -> xr.DataArray:
         """The log-likelihood of one customer of each row, over (chain, draw, row)."""

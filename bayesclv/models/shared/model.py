@@ -10,6 +10,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
+from bayesclv.data.checks import require_whole
 from bayesclv.data.units import unit_name
 from bayesclv.inference.posterior import METHODS, Posterior, infer
 from bayesclv.models.shared.graph import Graph
@@ -75,19 +76,13 @@ class Model[FitType]:
         """
         if method not in METHODS:
             raise ValueError(f"method must be one of {', '.join(map(repr, METHODS))}, not {method!r}.")
-        for name, value in (("chains", chains), ("draws", draws)):
-            if not isinstance(value, numbers.Integral) or value < 1:
-                raise ValueError(f"{name} must be a whole number above 0, not {value!r}.")
-        seed = chosen_seed(seed)
+        chains, draws, seed = require_whole("chains", chains, 1), require_whole("draws", draws, 1), chosen_seed(seed)
         with recorded() as notices:
-            graph = Graph({} if method == "mle" else self.priors)
-            facts, training = self._declare(graph, Request(table, unit and unit_name(unit), log, method))
-            graph.check_all_used()
-            posterior = infer(graph.target(), method=method, chains=int(chains), draws=int(draws), seed=seed)
-            priors = {} if method == "mle" else {name: prior.to_dict() for name, prior in graph.used.items()}
+            graph, facts, training = self._graph(table, unit, log, method)
+            posterior = infer(graph.target(), method=method, chains=chains, draws=draws, seed=seed)
             health = posterior.diagnostics and dataclasses.asdict(posterior.diagnostics)
-            facts |= {"method": method, "seed": seed, "priors": priors, "diagnostics": health, "notices": notices}
-            fit = self.fit_type(self, posterior.idata, facts)
+            made = _provenance(method, seed, {} if method == "mle" else graph.used)
+            fit = self.fit_type(self, posterior.idata, facts | made | {"diagnostics": health, "notices": notices})
             said = len(notices)
             self._review(fit, posterior, training)
             if method == "mle" and len(notices) == said and max(map(np.max, posterior.spread.values())) > 30:
@@ -96,35 +91,21 @@ class Model[FitType]:
 
     def pymc_model(self, table: Any, *, unit: str | None = None, log: Any = None) -> pm.Model:
         """The PyMC model that `fit` samples. The merged rows enter it as one potential, "likelihood"."""
-        graph = Graph(self.priors)
-        self._declare(graph, Request(table, unit and unit_name(unit), log, "nuts"))
-        graph.check_all_used()
-        return graph.model
+        return self._graph(table, unit, log, "nuts")[0].model
 
     def sample_prior(
         self, table: Any, *, draws: int = 1000, seed: int | None = None, unit: str | None = None, log: Any = None
     ) -> FitType:
         """A fit whose draws come from the prior. The table gives only its scales, covariates and cohorts."""
-        if not isinstance(draws, numbers.Integral) or draws < 1:
-            raise ValueError(f"draws must be a whole number above 0, not {draws!r}.")
-        graph, seed = Graph(self.priors), chosen_seed(seed)
-        facts, _ = self._declare(graph, Request(table, unit and unit_name(unit), log, "nuts"))
-        graph.check_all_used()
-        priors = {name: prior.to_dict() for name, prior in graph.used.items()}
-        facts |= {"method": "prior", "seed": seed, "priors": priors, "diagnostics": None, "notices": []}
-        return self.fit_type(self, xr.DataTree.from_dict({"posterior": graph.draw(int(draws), seed)}), facts)
+        draws, seed = require_whole("draws", draws, 1), chosen_seed(seed)
+        graph, facts, _ = self._graph(table, unit, log, "nuts")
+        idata = xr.DataTree.from_dict({"posterior": graph.draw(draws, seed)})
+        return self.fit_type(self, idata, facts | _provenance("prior", seed, graph.used))
 
     def with_parameters(self, *, unit: str | None = None, **values: Any) -> FitType:
         """A fit with one draw, from known values of the parameters, such as those in a paper."""
         facts, variables = self._given(values)
-        facts |= {
-            "unit": unit and unit_name(unit),
-            "method": "given",
-            "seed": 0,
-            "priors": {},
-            "diagnostics": None,
-            "notices": [],
-        }
+        facts |= {"unit": unit and unit_name(unit)} | _provenance("given", 0, {})
         posterior = xr.Dataset(variables).expand_dims(chain=[0], draw=[0])
         return self.fit_type(self, xr.DataTree.from_dict({"posterior": posterior}), facts)
 
@@ -143,6 +124,12 @@ class Model[FitType]:
             spec.name for spec in dataclasses.fields(self) if getattr(self, spec.name) != getattr(defaults, spec.name)
         ]
         return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
+
+    def _graph(self, table: Any, unit: str | None, log: Any, method: str) -> tuple[Graph, Facts, Any]:
+        graph = Graph({} if method == "mle" else self.priors)
+        facts, training = self._declare(graph, Request(table, unit and unit_name(unit), log, method))
+        graph.check_all_used()
+        return graph, facts, training
 
     def _declare(self, graph: Graph, request: Request) -> tuple[Facts, Any]:
         """Read the table and build the model. Returns the facts to keep, with "unit", and whatever `_review` needs."""
@@ -167,10 +154,13 @@ class Model[FitType]:
         return 0, np.inf
 
 
+def _provenance(method: str, seed: int, priors: Mapping[str, Prior]) -> Facts:
+    plain = {name: prior.to_dict() for name, prior in priors.items()}
+    return {"method": method, "seed": seed, "priors": plain, "diagnostics": None, "notices": []}
+
+
 def chosen_seed(seed: int | None) -> int:
     """The user's seed, or a fresh one that can be recorded."""
     if seed is None:
         return int(np.random.default_rng().integers(2**31))
-    if not isinstance(seed, numbers.Integral) or not 0 <= int(seed) < 2**63:
-        raise ValueError(f"seed must be a whole number from 0 to 2**63 - 1, not {seed!r}.")
-    return int(seed)
+    return require_whole("seed", seed, 0, 2**63 - 1)

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import chdtrc, expit
 
-from bayesclv.distributions.trial_repeat import Cohorts, UnitSales, deal
+from bayesclv.distributions.trial_repeat import TrialCohorts, UnitSales, deal
 from bayesclv.forecast.tiles import TILE
 from bayesclv.models.shared.draws import Draws
 from bayesclv.models.units.families import FAMILIES, Families
@@ -51,7 +51,7 @@ class CountComparison:
     """A table's counts beside those that a fit expects, on average over at most `most_draws` of its draws."""
 
     def __init__(self, families: Families, draws: Draws, table: Weeks, most_draws: int) -> None:
-        self.families, self.draws, self.table, self.cohorts = families, draws, table, Cohorts(table.triers)
+        self.families, self.draws, self.table, self.cohorts = families, draws, table, TrialCohorts(table.triers)
         used = min(most_draws, draws.size)
         self.expected = np.sum([self._expected(block).sum(axis=0) for block in self._blocks(used)], axis=0) / used
         order = np.argsort(self.expected, axis=1)
@@ -121,7 +121,7 @@ def _changes(choice: Families, current: Families) -> int:
 
 def _highest_log_likelihood(families: Families, table: Weeks) -> float:
     """In NumPy, so that looking at an alternative compiles no model."""
-    size, step, cohorts = len(families.parameters), 1e-5, Cohorts(table.triers)
+    size, step, cohorts = len(families.parameters), 1e-5, TrialCohorts(table.triers)
     moves = step * np.vstack([np.zeros(size), np.eye(size), -np.eye(size)])
     customers = table.counts.sum()
 

@@ -1,6 +1,5 @@
 """The questions that a fitted trial/repeat model answers."""
 
-import numbers
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -10,10 +9,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesclv.data.checks import require_whole
 from bayesclv.data.rows import Columns, Rows
 from bayesclv.data.weekly import MOST_BINS, units_table
 from bayesclv.distributions.baskets import BetaGeometricBasket
-from bayesclv.distributions.trial_repeat import Cohorts, UnitSales, deal
+from bayesclv.distributions.trial_repeat import TrialCohorts, UnitSales, deal
 from bayesclv.forecast.chance import stream
 from bayesclv.forecast.forecast import Answers, Forecast
 from bayesclv.models.shared.fit import Fit
@@ -70,11 +70,10 @@ class UnitSalesFit(Fit):
         """
         if part not in list(PARTS):
             raise ValueError(f"part must be {' or '.join(map(repr, PARTS))}, not {part!r}.")
-        if not isinstance(through, numbers.Integral) or not 1 <= int(through) <= MOST_WEEKS:
-            raise ValueError(f"through is the last week, a whole number from 1 to {MOST_WEEKS:,}, not {through!r}.")
+        require_whole("through", through, 1, MOST_WEEKS, "the last week")
         weeks, seed = read_weeks(table), self.seed_for(seed)
         planned = _checked_triers(future_triers, "future_triers", repeats=through)
-        cohorts = Cohorts(np.r_[weeks.triers, planned, np.zeros(through)][:through])
+        cohorts = TrialCohorts(np.r_[weeks.triers, planned, np.zeros(through)][:through])
         parts = [name for name in PARTS[part] if name == "trial" or cohorts.earlier.any()]
         for name in parts:
             self._require_mean(name)
@@ -101,7 +100,7 @@ class UnitSalesFit(Fit):
     def pointwise(self, table: Any, *, log: Any = None) -> Forecast:
         """A row is a week: `expected` is its log-likelihood, and an outcome is a replicate of its number of buyers."""
         weeks = self._read(table)
-        cohorts = Cohorts(weeks.triers)
+        cohorts = TrialCohorts(weeks.triers)
 
         def log_likelihood(draws: np.ndarray) -> np.ndarray:
             return self._at(draws).log_likelihood(cohorts, weeks.units, weeks.counts)
@@ -115,11 +114,10 @@ class UnitSalesFit(Fit):
 
     def simulate(self, triers: Any, *, top: int = 10, seed: int | None = None) -> pd.DataFrame:
         """A weekly units table for these weekly numbers of new customers, from one of the fit's draws."""
-        cohorts = Cohorts(_checked_triers(triers, "triers", repeats=1))
+        cohorts = TrialCohorts(_checked_triers(triers, "triers", repeats=1))
         if not cohorts.triers.any():
             raise ValueError("triers must hold at least one new customer.")
-        if not isinstance(top, numbers.Integral) or not 2 <= int(top) <= MOST_BINS:
-            raise ValueError(f"top is the last bin, a whole number from 2 to {MOST_BINS:,}, not {top!r}.")
+        require_whole("top", top, 2, MOST_BINS, "the last bin")
         if cohorts.earlier.any():
             self._require_repeat()
         rng = stream(self.seed_for(seed), "table")
@@ -179,12 +177,12 @@ def _in_blocks(weekly: Weekly) -> Callable[[np.ndarray, np.ndarray], np.ndarray]
     return pick
 
 
-def _expected_units(model: UnitSales, cohorts: Cohorts, part: str) -> np.ndarray:
+def _expected_units(model: UnitSales, cohorts: TrialCohorts, part: str) -> np.ndarray:
     customers = cohorts.triers if part == "trial" else model.possible_buyers(cohorts)
     return customers * getattr(model, part).mean()
 
 
-def _draw_units(model: UnitSales, cohorts: Cohorts, part: str, seed: int, first_draw: int) -> np.ndarray:
+def _draw_units(model: UnitSales, cohorts: TrialCohorts, part: str, seed: int, first_draw: int) -> np.ndarray:
     if part == "trial":
         customers = cohorts.triers.astype(np.int64)[None]
     else:
