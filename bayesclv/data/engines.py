@@ -79,7 +79,7 @@ def count_of(condition: nw.Expr) -> nw.Expr:
 
 
 def in_engine_of(frame: Frame, table: pd.DataFrame) -> Frame:
-    """A small pandas table as a frame of the same engine as `frame`, which must have a row."""
+    """A pandas table as a frame of the same engine as `frame`."""
     engine, native = frame.implementation, frame.to_native()
     if engine.is_pandas():
         return nw.from_native(table)
@@ -87,13 +87,14 @@ def in_engine_of(frame: Frame, table: pd.DataFrame) -> Frame:
     if engine.is_spark_like():
         return nw.from_native(native.sparkSession.createDataFrame(arrow))
     if engine.is_duckdb():
-        from duckdb import ConstantExpression, FunctionExpression
-
-        # A relation does not expose its connection, so the table is grown from one of its rows.
-        columns = [FunctionExpression("unnest", ConstantExpression(v)).alias(k) for k, v in arrow.to_pydict().items()]
-        return nw.from_native(native.limit(1).select(*columns))
+        return nw.from_native(_beside_relation(native, arrow))
     eager = nw.from_arrow(arrow, backend=engine)
     return eager.lazy() if is_lazy(frame) else eager
+
+
+def _beside_relation(relation: Any, bayesclv_arrow_table: pa.Table) -> Any:
+    """A relation does not expose its connection, but its queries can name a Python variable, and they keep it alive."""
+    return relation.query("bayesclv_relation", "SELECT * FROM bayesclv_arrow_table")
 
 
 def with_mapped(frame: Frame, source: str, target: str, mapping: Mapping[Any, int]) -> Frame:

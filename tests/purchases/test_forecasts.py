@@ -1,3 +1,4 @@
+import gc
 import math
 import tracemalloc
 
@@ -115,3 +116,13 @@ def test_a_bad_horizon_or_discount_is_refused(unit, arguments, cause):
 def test_a_posterior_refuses_no_horizon_with_no_discount(fit, cdnow):
     with pytest.raises(ValueError, match="infinite in some draws"):
         fit.purchases(cdnow, math.inf)
+
+
+def test_lazy_answers_on_one_connection_stay_apart_and_leave_no_table_behind(fit, cdnow):
+    connection = duckdb.connect()
+    table = connection.from_df(cdnow[:50])
+    answers = {weeks: fit.purchases(table, weeks).summary() for weeks in (4, 40)}
+    gc.collect()
+    for weeks, answer in answers.items():
+        np.testing.assert_allclose(answer.order("customer_id").df()["mean"], fit.purchases(cdnow[:50], weeks).mean())
+    assert not connection.sql("SHOW ALL TABLES").fetchall()
