@@ -21,7 +21,7 @@ from numba.extending import intrinsic, overload
 from pymc.pytensorf import compile as compile_graph
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant, Variable
-from pytensor.graph.replace import graph_replace
+from pytensor.graph.replace import clone_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
 from pytensor.link.numba.cache import compile_numba_function_src
@@ -184,7 +184,8 @@ def _load(form: Form, key: str, shared: list[Any], compile_body: Callable[[], An
 
 def _compile(position: Variable, outputs: Sequence[Variable], shared: list[Any], finish: Callable[..., Any]) -> Any:
     inputs = [data.type() for data in shared]
-    outputs = graph_replace(list(outputs), dict(zip(shared, inputs, strict=True)), strict=False)
+    # A whole copy, since rewriting works in place, and would change the key of any graph that shares these nodes.
+    outputs = clone_replace(list(outputs), dict(zip(shared, inputs, strict=True)))
     function = compile_graph(
         [position, *inputs], finish(position, outputs), mode=vector_mode(), on_unused_input="ignore"
     )

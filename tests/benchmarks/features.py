@@ -4,6 +4,7 @@ Run `python -m tests.benchmarks.features [part ...]` on an idle machine. The par
 `engines`, `commands`, `scale` and `kernel`; by default all. All data but CDNOW's are simulated.
 """
 
+import gc
 import math
 import os
 import subprocess
@@ -16,6 +17,7 @@ from pathlib import Path
 import duckdb
 import narwhals as nw
 import numpy as np
+import nutpie  # noqa: F401 (imports are not timed)
 import pandas as pd
 import polars as pl
 import pyarrow.parquet as pq
@@ -72,6 +74,7 @@ def purchase_cases():
 
 def fitted(name, model, table, **options):
     model.fit(table, method="laplace", draws=10, **options)  # compiles
+    gc.collect()  # what compiling left behind
     fit, seconds = clock(lambda: model.fit(table, seed=1, **options))
     health = f"{fit.diagnostics.ess:,.0f}{'*' if fit.diagnostics.problems else ''}"
     return fit, [name, f"`{model!r}`", seconds, health]
@@ -190,8 +193,8 @@ def commands():
             for number, lines in enumerate(COMMANDS):
                 caches = empty_caches(Path(folder) / str(number))
                 for line in lines:
-                    first = seconds(line, caches) if line == lines[0] else ""
-                    yield [f"`bayesclv {line}`", first, seconds(line, caches)]
+                    first = seconds(line, caches)
+                    yield [f"`bayesclv {line}`", first if line == lines[0] else "", seconds(line, caches)]
 
         print_table(["Command, imports included", "With empty caches", "Warm"], rows())
 
