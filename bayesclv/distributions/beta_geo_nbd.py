@@ -36,7 +36,8 @@ class BetaGeoNBDProcess(PurchaseProcess):
     def log_last(self, x: Array, t_x: Array, T: Array) -> Array:
         passed = x + (self.first_chances - 1)
         odds = log(self.a / (self.b + arrays.maximum(passed, 0)))
-        return arrays.where(passed < 0, LOG_ZERO, odds + self.log_alive(x, t_x))
+        absent = np.array(LOG_ZERO)  # PyTensor 3.3 tries a plain number in single precision, and warns of overflow
+        return arrays.where(passed < 0, absent, odds + self.log_alive(x, t_x))
 
     def log_alive(self, x: Array, T: Array) -> Array:
         return -(self.r + x) * log1p(T / self.alpha)
