@@ -45,7 +45,7 @@ def _cached(compiled: Any, function: Callable[..., Any], key: str | None = None)
     if key is None:
         constants = [value for value in function.__globals__.values() if isinstance(value, int | float)]
         source = source_key(Path(inspect.getfile(function)).parent)
-        key = hashlib.sha256(f"{source}{constants}".encode()).hexdigest()[:24]
+        key = hashlib.sha256(f"{source}{constants}{numba.__version__}".encode()).hexdigest()[:24]
     if config.numba__cache:
         CACHED_SRC_FUNCTIONS[function] = key
         compiled._cache = _Cache(function)
