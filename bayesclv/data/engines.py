@@ -79,7 +79,7 @@ def count_of(condition: nw.Expr) -> nw.Expr:
 
 
 def in_engine_of(frame: Frame, table: pd.DataFrame) -> Frame:
-    """A pandas table as a frame of the same engine as `frame`."""
+    """A pandas table as a frame of the same engine as `frame`, which must have a row."""
     engine, native = frame.implementation, frame.to_native()
     if engine.is_pandas():
         return nw.from_native(table)
@@ -94,7 +94,15 @@ def in_engine_of(frame: Frame, table: pd.DataFrame) -> Frame:
 
 def _beside_relation(relation: Any, bayesclv_arrow_table: pa.Table) -> Any:
     """A relation does not expose its connection, but its queries can name a Python variable, and they keep it alive."""
-    return relation.query("bayesclv_relation", "SELECT * FROM bayesclv_arrow_table")
+    from duckdb import CatalogException, ConstantExpression, FunctionExpression
+
+    try:
+        return relation.query("bayesclv_relation", "SELECT * FROM bayesclv_arrow_table")
+    except CatalogException:  # a locked-down connection reads no variable, so the table is grown, slowly, from one row
+        columns = bayesclv_arrow_table.to_pydict().items()
+        return relation.limit(1).select(
+            *(FunctionExpression("unnest", ConstantExpression(v)).alias(k) for k, v in columns)
+        )
 
 
 def with_mapped(frame: Frame, source: str, target: str, mapping: Mapping[Any, int]) -> Frame:

@@ -118,11 +118,15 @@ def test_a_posterior_refuses_no_horizon_with_no_discount(fit, cdnow):
         fit.purchases(cdnow, math.inf)
 
 
-def test_lazy_answers_on_one_connection_stay_apart_and_leave_no_table_behind(fit, cdnow):
+@pytest.mark.parametrize("locked", [False, True])
+def test_lazy_answers_on_one_connection_stay_apart_and_leave_no_table_behind(fit, cdnow, locked):
     connection = duckdb.connect()
-    table = connection.from_df(cdnow[:50])
+    connection.from_df(cdnow[:50]).create("customers")
+    if locked:
+        connection.execute("SET enable_external_access = false")
+    table = connection.table("customers")
     answers = {weeks: fit.purchases(table, weeks).summary() for weeks in (4, 40)}
     gc.collect()
     for weeks, answer in answers.items():
         np.testing.assert_allclose(answer.order("customer_id").df()["mean"], fit.purchases(cdnow[:50], weeks).mean())
-    assert not connection.sql("SHOW ALL TABLES").fetchall()
+    assert connection.sql("SHOW ALL TABLES").df()["name"].tolist() == ["customers"]
