@@ -30,7 +30,6 @@ class BetaGeoBetaBinomialProcess(PurchaseProcess):
     delta: Array
 
     dropout = Dropout.AFTER_AN_OPPORTUNITY
-    discrete = True
 
     def log_common(self, x: Array) -> Array:
         return log_rising(self.alpha, x)

@@ -32,7 +32,10 @@ class PurchaseProcess(Formulas):
     """Repeat buying with unobserved dropout. The first two fields mix purchasing, and the last two dropout."""
 
     dropout: ClassVar[Dropout]
-    discrete: ClassVar[bool] = False  # whether time is a count of opportunities
+    discrete: ClassVar[bool]  # whether time is a count of opportunities
+
+    def __init_subclass__(cls) -> None:
+        cls.discrete = getattr(cls, "dropout", None) is Dropout.AFTER_AN_OPPORTUNITY
 
     # The likelihood, for arrays or tensors
 

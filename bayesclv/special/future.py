@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesclv.special.clock import STEADY, Clock
+from bayesclv.special.clock import Clock
 from bayesclv.special.integrals import FORGOTTEN
 
 type Rule = tuple[np.ndarray, np.ndarray]  # readings of the clock and their weights, over (node, draw)
@@ -18,7 +18,7 @@ _AT_A_TIME = 1 << 17  # values, so that the work stays in cache
 class Future:
     """A horizon, a continuous discount `rate`, and the customers' `clock` from time 0 in every draw."""
 
-    def __init__(self, horizon: float, rate: float, clock: Clock = STEADY) -> None:
+    def __init__(self, horizon: float, rate: float, clock: Clock) -> None:
         self.horizon, self.rate, self.clock = horizon, rate, clock
         self._stop = min(horizon, FORGOTTEN / rate) if rate else horizon
         self._spans, self._rules = clock.read(self._stop), dict[int, Rule]()
