@@ -97,8 +97,15 @@ def with_date(frame: Frame, source: str, target: str, first: int, last: int) -> 
     return frame.with_columns((midnight if frame.implementation.is_pandas() else midnight.dt.date()).alias(target))
 
 
-def _temporal_days(frame: Frame, source: str) -> nw.Expr:
+def _temporal_days(frame: Frame, source: str) -> nw.Expr | nw.Series:
     moment = nw.col(source)
+    if frame.implementation.is_pandas() and isinstance((moments := frame.to_native()[source]).dtype, np.dtype):
+        # The same as below, without the three copies of the column that pandas would make.
+        ticks = np.timedelta64(1, "D") // np.timedelta64(1, moments.dt.unit)
+        numbers = np.empty(len(moments), np.int32)
+        np.floor_divide(moments.to_numpy().view(np.int64), ticks, out=numbers, casting="unsafe")
+        days = pd.Series(numbers, moments.index, copy=False)
+        return nw.from_native(days.mask(moments.isna()) if moments.hasnans else days, series_only=True)
     if is_lazy(frame) and not frame.implementation.is_polars():
         years = moment.dt.year().cast(nw.Int64) - 1
         return years * 365 + years // 4 - years // 100 + years // 400 + moment.dt.ordinal_day() - _EPOCH

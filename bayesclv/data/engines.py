@@ -1,6 +1,6 @@
 """The few steps that differ between data-frame engines. Everything else is written once, on narwhals."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import narwhals as nw
@@ -102,7 +102,13 @@ def text_of(name: str) -> nw.Expr:
 
 
 def count_of(condition: nw.Expr) -> nw.Expr:
-    return condition.cast(nw.Int64).sum().cast(nw.Int64)  # DuckDB's sum is a 128-bit integer
+    return condition.cast(nw.Int8).sum().cast(nw.Int64)  # every engine widens a sum, and DuckDB to 128 bits
+
+
+def stacked(parts: Iterable[Frame]) -> Frame:
+    """Frames with the same columns, one below the other."""
+    first, *others = parts
+    return nw.maybe_reset_index(nw.concat([first, *others])) if others else first
 
 
 def in_engine_of(frame: Frame, table: pd.DataFrame) -> Frame:

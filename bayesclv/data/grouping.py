@@ -1,6 +1,7 @@
 """Sums and extremes by customer. pandas hashes millions of groups slowly, so its rows are sorted once into runs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import narwhals as nw
@@ -12,6 +13,32 @@ from bayesclv.data.engines import Frame, to_pandas
 RUN_START = "_run_start"  # in a frame sorted by customer, true on each customer's first row
 CODE = "_customer_code"  # in pandas, text ids as integers in the same order, so that the text is hashed only once
 _REDUCTIONS: dict[str, np.ufunc] = {"min": np.fmin, "max": np.fmax, "sum": np.add}
+_PART_ROWS, _MOST_PARTS = 1 << 19, 12
+_THREADS = 2  # more would wait on each other, for the steps that hold Python's lock
+
+
+def in_parts[Result](rows: Frame, work: Callable[[Frame], Result]) -> list[Result]:
+    """The `work` on each of some parts of the rows, which share no customer and are in the order of their ids.
+
+    Only a large pandas frame has several. Its parts run side by side, and each reuses the memory of an earlier one,
+    which is much quicker than getting new memory for every whole column.
+    """
+    if not rows.implementation.is_pandas() or len(rows) < 2 * _PART_ROWS:
+        return [work(rows)]
+    table, parts = rows.to_native(), min(len(rows) // _PART_ROWS, _MOST_PARTS)
+    ids = table[CODE if CODE in table else "customer_id"]
+    keys = ids.to_numpy() if pd.api.types.is_numeric_dtype(ids) else pd.factorize(ids, sort=True)[0]
+    sample = keys[:: len(keys) // (100 * parts) + 1]
+    lasts = np.unique(np.append(np.quantile(sample, np.arange(1, parts) / parts, method="lower"), keys.max()))
+
+    def work_on(part: int) -> Result:
+        is_own = keys <= lasts[part]
+        if part:
+            is_own &= keys > lasts[part - 1]
+        return work(nw.from_native(table.take(np.flatnonzero(is_own)).reset_index(drop=True)))
+
+    with ThreadPoolExecutor(_THREADS) as pool:
+        return list(pool.map(work_on, range(len(lasts))))
 
 
 def sum_by_customer_day(rows: Frame, sums: Sequence[str]) -> Frame:
@@ -21,12 +48,11 @@ def sum_by_customer_day(rows: Frame, sums: Sequence[str]) -> Frame:
         return rows.group_by(keys).agg(nw.col(*sums).sum()) if sums else rows.select(keys).unique()
     table = rows.to_native()
     codes, ids = _codes(table)
-    days = table["day"].to_numpy(np.int64)
+    days = table["day"].to_numpy()
     first = int(days.min())
     day_bits = int(days.max() - first).bit_length()
     codes <<= day_bits
-    codes += days
-    codes -= first
+    codes += days - first
     merged, order = _sorted(codes)
     is_new = _changes(merged)
     firsts, extra = order[is_new], np.flatnonzero(~is_new)
@@ -55,12 +81,16 @@ def with_customer_minimum(frame: Frame, source: str, target: str) -> Frame:
 
 
 def by_customer(frame: Frame, greatest: dict[str, nw.Expr], sums: dict[str, nw.Expr]) -> Frame:
-    """One row per customer. A filter may have dropped whole customers or their last rows, but not a first row alone."""
+    """One row per customer, with their `first_day`.
+
+    A filter may have dropped whole customers or their last rows, but not a first row alone.
+    """
     if RUN_START not in frame.columns:
-        terms = frame.select("customer_id", **greatest, **sums)
-        return terms.group_by("customer_id").agg(nw.col(*greatest).max(), nw.col(*sums).sum())
-    starts = np.flatnonzero(frame[RUN_START].to_numpy())
-    columns = {"customer_id": frame.to_native()["customer_id"].array.take(starts)}
+        terms = frame.select("customer_id", "first_day", **greatest, **sums)
+        return terms.group_by("customer_id").agg(nw.col("first_day", *greatest).max(), nw.col(*sums).sum())
+    table = frame.to_native()
+    starts = np.flatnonzero(table[RUN_START].to_numpy())
+    columns = {name: table[name].array.take(starts) for name in ("customer_id", "first_day")}
     for name, term in (greatest | sums).items():
         reduction = np.maximum if name in greatest else np.add
         columns[name] = reduction.reduceat(frame.select(term.alias(name))[name].to_numpy(), starts)
@@ -72,9 +102,10 @@ def rows_by_day(rows: Frame, measures: Sequence[str]) -> tuple[pd.Series, dict[s
     terms = {f"{name}_{how}": (name, how) for name in measures for how in _REDUCTIONS}
     if rows.implementation.is_pandas():
         table = rows.to_native()
-        days = table["day"].to_numpy(np.int64)
-        first = min(int(days.min()), 0)
-        counts = np.bincount(days - first if first else days)
+        days = table["day"].to_numpy()
+        first, last = int(days.min()), int(days.max())
+        blocks = np.array_split(days, 1 + len(days) // _PART_ROWS)  # `bincount` copies what it is given
+        counts = np.sum([np.bincount(block - first, minlength=last - first + 1) for block in blocks], axis=0)
         daily = pd.Series(counts[counts > 0], np.flatnonzero(counts) + first)
         parts = {term: table[name] for term, (name, _) in terms.items()}
     else:
@@ -92,7 +123,7 @@ def _codes(table: pd.DataFrame) -> tuple[np.ndarray, Any]:
     """Small integers in the order of the ids, and the id of each unless the ids are such integers already."""
     ids = table["customer_id"]
     if CODE in table:
-        codes = table[CODE].to_numpy(np.int64, copy=True)
+        codes = table[CODE].to_numpy(np.int64) - table[CODE].min()
         some_row = np.zeros(codes.max() + 1, np.int64)
         some_row[codes] = np.arange(len(codes))
         return codes, ids.array.take(some_row)

@@ -1,5 +1,7 @@
 """From a log's rows to its purchase days, the step shared by every table made from a log."""
 
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Unpack
 
@@ -7,8 +9,8 @@ import narwhals as nw
 import pandas as pd
 
 from bayesclv.data.dates import DateLike, day_number, iso
-from bayesclv.data.engines import Frame, Table, aggregate, count_of, to_pandas
-from bayesclv.data.grouping import RUN_START, sum_by_customer_day, with_customer_minimum
+from bayesclv.data.engines import Frame, Table, aggregate, count_of, stacked, to_pandas
+from bayesclv.data.grouping import RUN_START, in_parts, sum_by_customer_day, with_customer_minimum
 from bayesclv.data.log_checks import check_last_days
 from bayesclv.data.orders import LogColumns, Orders, orders_of
 from bayesclv.notices import counted, notice, tell
@@ -61,8 +63,10 @@ def daily_totals(
     orders = orders_of(log, **columns)
     window = window_of(orders, end, holdout_end, columns.get("date_format"))
     terms = {"new_customers": (nw.col("day") == nw.col("first_day")).cast(nw.Int64), **repeat_terms(orders)}
-    days = observed_days(orders, window).select("day", **terms)
-    totals = to_pandas(days.group_by("day").agg(nw.col(*terms).sum()))
+    sums = nw.col(*terms).sum()
+    totals = to_pandas(
+        observed_days(orders, window, lambda days: days.select("day", **terms).group_by("day").agg(sums))
+    )
     totals = totals.astype({name: float if name in ("repeat_spend", "refunds") else "int64" for name in totals})
     first = totals["day"][totals["new_customers"] > 0].min()
     # A refund that precedes every purchase counts on the first day, so that the totals equal the customer table's.
@@ -110,32 +114,43 @@ def merged_days(orders: Orders) -> Frame:
     return with_customer_minimum(days, "first_day", "first_day")
 
 
-def observed_days(orders: Orders, window: Window, *, expect_late: bool = False) -> Frame:
-    """The merged days, through the holdout, of the customers who bought by the end. Says what is left out."""
-    days = merged_days(orders)
-    day, first_day = nw.col("day"), nw.col("first_day")
+def observed_days(orders: Orders, window: Window, reduce: Callable[[Frame], Frame] = lambda days: days) -> Frame:
+    """The merged days, through the holdout, of the customers who bought by the end. Says what is left out.
+
+    `reduce` is applied to some whole customers' days at a time, and its results are stacked.
+    """
     if orders.last_day <= window.end and not orders.has_refunds:
-        return days
-    days = days.filter(day <= window.holdout_end)
-    counts = aggregate(
-        days,
-        cancelled=count_of(~nw.col("is_purchase")),
-        acquired=count_of((day == first_day) & (day <= window.end)),
-        late=count_of((day == first_day) & (day > window.end)),
-    )
+        return stacked(in_parts(orders.rows, lambda rows: reduce(merged_days(replace(orders, rows=rows)))))
+    day, first_day = nw.col("day"), nw.col("first_day")
+
+    def observe(rows: Frame) -> tuple[Frame | None, Counter[str]]:
+        days = merged_days(replace(orders, rows=rows)).filter(day <= window.holdout_end)
+        counts = aggregate(
+            days,
+            cancelled=count_of(~nw.col("is_purchase")),
+            acquired=count_of((day == first_day) & (day <= window.end)),
+            late=count_of((day == first_day) & (day > window.end)),
+        )
+        if counts["cancelled"]:
+            never = days.filter(first_day > window.holdout_end).select("customer_id").unique()
+            counts |= aggregate(never, refunded=nw.len())
+        observed = reduce(days.filter(first_day <= window.end)) if counts["acquired"] else None
+        return observed, Counter({name: count for name, count in counts.items() if count})
+
+    parts = in_parts(orders.rows, observe)
+    counts = sum((own for _, own in parts), Counter[str]())
     if not counts["acquired"]:
         raise ValueError(f"There is no purchase on or before {iso(window.end)}: every day nets to a refund.")
     if counts["cancelled"]:
         message = (
             f"Refunds bring {counted(counts['cancelled'], 'customer-day')} to zero or less: these are not purchases."
         )
-        never = days.filter(first_day > window.holdout_end).select("customer_id").unique()
-        if refunded := aggregate(never, count=nw.len())["count"]:
-            message += f" Left out {counted(refunded, 'customer')} with nothing but such days."
+        if counts["refunded"]:
+            message += f" Left out {counted(counts['refunded'], 'customer')} with nothing but such days."
         notice(message)
-    if counts["late"] and not expect_late:
+    if counts["late"]:
         notice(f"Left out {counted(counts['late'], 'customer')} whose first purchase came after {iso(window.end)}.")
-    return days.filter(first_day <= window.end)
+    return stacked(part for part, _ in parts if part is not None)
 
 
 def tell_account(orders: Orders, end: int) -> None:

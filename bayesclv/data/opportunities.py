@@ -12,7 +12,7 @@ from bayesclv.data.log import Window, observed_days, window_of
 from bayesclv.data.log_checks import check_amounts
 from bayesclv.data.orders import LogColumns, orders_of
 from bayesclv.data.periods import period_labels, period_numbers
-from bayesclv.data.summary import customer_table
+from bayesclv.data.summary import customer_sums, customer_table
 from bayesclv.data.units import unit_name
 from bayesclv.notices import notice
 
@@ -57,7 +57,7 @@ def summarize_opportunities(
             f"{iso(window.holdout_end)}. Unless it is complete, stop at the last day of a {unit}."
         )
 
-    days = observed_days(orders, window).filter(nw.col("day") <= window.holdout_end)
+    days = observed_days(orders, window)
     first_dates = days.group_by("customer_id").agg(nw.col("first_day").min())
     days = with_mapped(days, "day", "_period", period).with_columns(nw.col("_period").cast(nw.Int64))
     money = [nw.col("amount").sum()] if "amount" in orders.measures else []
@@ -66,4 +66,4 @@ def summarize_opportunities(
     periods = with_mapped(periods, "first_day", "_first", period)
     periods = periods.with_columns(day=nw.col("_period"), first_day=nw.col("_first").cast(nw.Int64))
     clock = Window(period[window.end], period[window.holdout_end])
-    return customer_table(periods, orders, clock, unit, 1.0, first_dates)
+    return customer_table(customer_sums(periods, orders, clock), orders, clock, unit, 1.0, first_dates)

@@ -107,7 +107,8 @@ def orders_of(
     measures = [name for name in ("amount", "quantity") if name in schema]
     measures = measures if wanted == "both" else measures[:1]
     currency = currency_of(rows, options.get("rates")) if "amount" in measures else None
-    rows = rows.select("customer_id", nw.col("day").cast(nw.Int64), *measures, *kept, *([CODE] * (CODE in schema)))
+    day = nw.col("day") if rows.collect_schema()["day"].is_integer() else nw.col("day").cast(nw.Int64)
+    rows = rows.select("customer_id", day, *measures, *kept, *([CODE] * (CODE in schema)))
     daily, ranges = rows_by_day(rows, measures)
     return Orders(
         rows,

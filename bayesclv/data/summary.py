@@ -1,6 +1,7 @@
 """From a log to one row per customer."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Unpack
 
 import narwhals as nw
@@ -81,17 +82,12 @@ def summarize(
     )
     window = window_of(orders, end, holdout_end, date_format)
     check_history(orders, window.holdout_end)
-    return customer_table(observed_days(orders, window), orders, window, unit, DAYS[unit])
+    sums = observed_days(orders, window, partial(customer_sums, orders=orders, window=window))
+    return customer_table(sums, orders, window, unit, DAYS[unit])
 
 
-def customer_table(
-    days: Frame, orders: Orders, window: Window, unit: str, unit_length: float, first_dates: Frame | None = None
-) -> Table:
-    """Add up each customer's merged days, on a clock that ticks `unit_length` times per `unit`.
-
-    Where that clock does not count days, `first_dates` gives each customer's `first_day` on the calendar.
-    """
-    kept_columns(orders.kept, orders.kept, OWN_COLUMNS)
+def customer_sums(days: Frame, orders: Orders, window: Window) -> Frame:
+    """Add up each customer's merged days."""
     day, first_day = nw.col("day"), nw.col("first_day")
     sums = repeat_terms(orders, window.end if window.has_holdout else None)
     if window.has_holdout:
@@ -100,14 +96,23 @@ def customer_table(
         sums["first_amount"] = nw.col("amount") * (nw.col("is_purchase") & (day == first_day)).cast(nw.Float64)
         if window.has_holdout:
             sums["holdout_spend"] = nw.col("amount") * (day > window.end).cast(nw.Float64)
-    table = by_customer(days, {"first_day": first_day, "recency": (day - first_day) * sums["repeats"]}, sums)
+    return by_customer(days, {"recency": (day - first_day) * sums["repeats"]}, sums)
 
-    counts = [name for name in ("paid_repeats", "holdout_frequency") if name in sums]
+
+def customer_table(
+    table: Frame, orders: Orders, window: Window, unit: str, unit_length: float, first_dates: Frame | None = None
+) -> Table:
+    """The user's table, from the `customer_sums` of a clock that ticks `unit_length` times per `unit`.
+
+    Where that clock does not count days, `first_dates` gives each customer's `first_day` on the calendar.
+    """
+    kept_columns(orders.kept, orders.kept, OWN_COLUMNS)
+    counts = [name for name in ("paid_repeats", "holdout_frequency") if name in table.columns]
     table = table.with_columns(
         *(nw.col(name).cast(nw.Int64) for name in counts),
         frequency=nw.col("repeats").cast(nw.Int64),
         recency=nw.col("recency").cast(nw.Float64) / unit_length,
-        T=(window.end - first_day).cast(nw.Float64) / unit_length,
+        T=(window.end - nw.col("first_day")).cast(nw.Float64) / unit_length,
         unit=nw.lit(unit, nw.String),
     )
     if "amount" in orders.measures:

@@ -8,6 +8,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import bayesclv as clv
+from bayesclv.data import grouping
 from bayesclv.data.log import daily_totals, purchase_days
 from bayesclv.notices import recorded
 
@@ -273,3 +274,19 @@ def test_integer_ids_of_any_size(offset):
     log = clv.datasets.cdnow()
     moved = clv.summarize(log.assign(customer_id=log["customer_id"] + offset))
     assert_frame_equal(moved.assign(customer_id=moved["customer_id"] - offset), clv.summarize(log))
+
+
+@pytest.mark.parametrize("ids", [str, int, float])
+def test_a_large_pandas_log_is_summarised_in_parts_with_the_same_result(monkeypatch, messy_log, ids):
+    log = messy_log.dropna()
+    # The last customers come after the end, so one part has nobody to keep.
+    late = pd.DataFrame({"customer_id": [f"c{i}" for i in range(900, 999)], "date": pd.Timestamp("2024-03-01")})
+    log = pd.concat([log, late.assign(amount=5.0, channel="web")], ignore_index=True)
+    log["customer_id"] = log["customer_id"].str[1:].astype(ids)
+    with recorded() as whole:
+        totals = daily_totals(log, **SPLIT)
+    monkeypatch.setattr(grouping, "_PART_ROWS", 50)
+    with recorded() as in_parts:
+        assert_frame_equal(daily_totals(log, **SPLIT), totals)
+    assert in_parts == whole
+    assert_frame_equal(clv.summarize(log, keep=["channel"], **SPLIT), pd.DataFrame(by_plain_loops(log)))
