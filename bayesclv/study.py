@@ -25,6 +25,7 @@ from bayesclv.data.engines import Table, aggregate, open_frame
 from bayesclv.data.log import window_of
 from bayesclv.data.orders import LogColumns, orders_of
 from bayesclv.data.samples import sample_of
+from bayesclv.data.storing import stored_table
 from bayesclv.data.summary import summarize
 from bayesclv.data.units import Horizon
 from bayesclv.forecast.forecast import Forecast
@@ -169,7 +170,7 @@ class Study(BusinessQuestions, Record):
                 log, keep=dict.fromkeys(kept + (self.spend.table_columns if self.spend else [])), **columns
             )
             last, before = window_of(orders, end, None, columns.get("date_format")).end, day_number(self.end, "end")
-            customers = summarize(orders, unit=self.fit.unit or "week", end=iso(last))
+            customers = stored_table(summarize(orders, unit=self.fit.unit or "week", end=iso(last)))
             size = int(aggregate(open_frame(customers, "customer table"), size=nw.len())["size"])
             spend = self.spend if "amount" in orders.measures else None
             start = self.refresh or Refresh(self.fit, before, self.size)
@@ -285,7 +286,7 @@ def analyze(
         orders = orders_of(log, keep=dict.fromkeys(kept), **columns)
         window = window_of(orders, end, holdout_end, columns.get("date_format"))
         last = iso(window.holdout_end) if window.has_holdout else None
-        customers = summarize(orders, unit=unit, end=iso(window.end), holdout_end=last)
+        customers = stored_table(summarize(orders, unit=unit, end=iso(window.end), holdout_end=last))
 
         has_amounts = "amount" in orders.measures
         if spend_model and spend is not True and not has_amounts:

@@ -5,6 +5,7 @@ import glob
 import io
 import lzma
 import re
+import secrets
 import shutil
 import tempfile
 import zipfile
@@ -22,6 +23,7 @@ import pyarrow.dataset
 
 from bayesclv.data.columns import listed
 from bayesclv.data.engines import Frame, aggregate, count_of, refuse_where
+from bayesclv.data.storing import stored
 from bayesclv.notices import counted, tell
 from bayesclv.writing import path_of
 
@@ -47,7 +49,9 @@ def read_file(
     file = path_of(path)
     if not file.exists():
         raise ValueError(f"There is no file {str(path)!r}.")
-    connection = duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
+    overflow = Path(tempfile.gettempdir(), f"bayesclv-{secrets.token_hex(8)}")  # DuckDB makes and removes it
+    settings = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    connection = duckdb.connect(config={**settings, "temp_directory": str(overflow)})
     connection.execute("SET enable_progress_bar = false")
     with _refusing_unreadable(file):
         if file.is_dir() or file.suffix.lower() in (".parquet", ".pq"):
@@ -201,7 +205,7 @@ def _under_header(cells: duckdb.DuckDBPyRelation, file: Path, is_header: IsHeade
     trimmed = ", ".join(f"""nullif(trim("{name}", ' \t\r\u00a0'), '') AS "{name}\"""" for name in cells.columns)
     body = cells.limit(2**62, offset=position + 1).project(trimmed)
     frame: Frame = nw.from_native(body if lazy else body.to_arrow_table().to_pandas())
-    frame = frame if lazy else frame.with_row_index("_row").with_columns(nw.col("_row") + 1)
+    frame = stored(frame) if lazy else frame.with_row_index("_row").with_columns(nw.col("_row") + 1)
     frame = frame.filter(~nw.all_horizontal(nw.col(*cells.columns).is_null(), ignore_nulls=True))
     if file.suffix.lower() not in _WORKBOOKS:
         _refuse_swallowed_rows(frame, cells.columns, sum(map(bool, header)), file)

@@ -13,6 +13,7 @@ from bayesclv.data.engines import Frame, aggregate, count_of, is_blank, is_lazy,
 from bayesclv.data.grouping import CODE
 from bayesclv.data.layouts import Layout
 from bayesclv.data.statuses import Status
+from bayesclv.data.storing import Store
 from bayesclv.notices import tell
 
 REPEATED = "with an order that is counted on another row"
@@ -57,15 +58,16 @@ def with_order_details(rows: Frame) -> Frame:
     further = nw.any_horizontal(
         (is_blank(rows, name) for name in ("_date", "_amount") if name in rows.columns), ignore_nulls=True
     )
-    for name in [name for name in ("customer_id", "day", "_currency") if name in rows.columns]:
-        blank = is_blank(rows, name) & (nw.col("_order") != "")
-        lacking = blank & further if name == "customer_id" else blank
-        if aggregate(rows, count=count_of(lacking))["count"]:
-            given = rows.filter(~is_blank(rows, name)).select("_order", _given=nw.col(name)).unique("_order")
-            rows = rows.join(given, on="_order", how="left")
-            lacking &= is_blank(rows, "_date") if name == "day" else True
-            rows = rows.with_columns(nw.when(lacking).then("_given").otherwise(name).alias(name)).drop("_given")
-    return rows
+    names = [name for name in ("customer_id", "day", "_currency") if name in rows.columns]
+    lacking = {name: is_blank(rows, name) & (nw.col("_order") != "") for name in names}
+    lacking["customer_id"] &= further
+    lacking["day"] &= is_blank(rows, "_date")
+    counts, filled = aggregate(rows, **{name: count_of(where) for name, where in lacking.items()}), rows
+    for name in filter(counts.get, names):
+        given = rows.filter(~is_blank(rows, name)).select("_order", _given=nw.col(name)).unique("_order")
+        filled = filled.join(given, on="_order", how="left")
+        filled = filled.with_columns(nw.when(lacking[name]).then("_given").otherwise(name).alias(name)).drop("_given")
+    return filled
 
 
 def with_lines(rows: Frame, layout: Layout, amount_per: str | None) -> tuple[Frame, Lines | None]:
@@ -113,7 +115,7 @@ def without_earlier_versions(rows: Frame, lines: Lines, account: Account) -> Fra
     return account.without(rows, {REPEATED: (nw.col("_order") != "") & (nw.col("_state") < nw.col("_latest"))})
 
 
-def counted_once(rows: Frame, lines: Lines, account: Account) -> Frame:
+def counted_once(rows: Frame, lines: Lines, account: Account, store: Store) -> Frame:
     """One row for each order that has a total. Otherwise the lines, less those of an order's further copies."""
     loose, orders = rows.filter(nw.col("_order") == ""), rows.filter(nw.col("_order") != "")
     orders = orders.with_columns(_times=nw.col("day").count().over(*lines.identity))
@@ -126,7 +128,7 @@ def counted_once(rows: Frame, lines: Lines, account: Account) -> Frame:
     counts = {
         name: nw.col(name).cast(nw.Float64) for name in ("day", "amount", "quantity", "refund") if name in rows.columns
     }
-    rows = nw.concat([part.select(rows.columns).with_columns(**counts) for part in (merged, loose)])
+    rows = store(nw.concat([part.select(rows.columns).with_columns(**counts) for part in (merged, loose)]))
     account.add(REPEATED, account.used - aggregate(rows, count=nw.len())["count"])
     return rows if is_lazy(rows) else rows.sort("_position")
 

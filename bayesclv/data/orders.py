@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
-from typing import Any, Literal, Self, Unpack
+from typing import Literal, Self, Unpack
 
 import narwhals as nw
 import pandas as pd
@@ -13,7 +13,7 @@ from bayesclv.data.account import Account
 from bayesclv.data.columns import kept_columns, listed
 from bayesclv.data.currencies import currency_of, from_cents, in_one_currency, with_currency_signs
 from bayesclv.data.dates import DATE_FIX, iso, with_date, with_days
-from bayesclv.data.engines import Frame, aggregate, count_of, is_blank, open_frame, pick, refuse_where
+from bayesclv.data.engines import Frame, Table, aggregate, count_of, is_blank, open_frame, pick, refuse_where
 from bayesclv.data.grouping import CODE, rows_by_day
 from bayesclv.data.ids import with_customers
 from bayesclv.data.layouts import Layout, layout_of
@@ -28,6 +28,7 @@ from bayesclv.data.lines import (
 from bayesclv.data.numerals import NUMBER_FIX, with_numbers
 from bayesclv.data.options import LogColumns, as_texts, check_options
 from bayesclv.data.statuses import Status, check_statuses, net_of_refunds, with_statuses, without_non_sales
+from bayesclv.data.storing import Store, scratch, stored
 from bayesclv.notices import notice
 
 # Days outside 1900 to 2199 are placeholders or typing errors, and one of them would stretch every customer's T.
@@ -66,7 +67,7 @@ class Orders:
             return self
         return replace(self, rows=self.rows.filter(nw.col("day") <= day), daily=self.daily.loc[:day])
 
-    def as_log(self, through: int | None = None) -> Any:
+    def as_log(self, through: int | None = None) -> Table:
         """The rows up to a day, as a log with the standard column names in the user's own library."""
         last = self.last_day if through is None else through
         rows = self.until(last).rows.drop(CODE, strict=False)
@@ -74,7 +75,7 @@ class Orders:
 
 
 def orders_of(
-    log: Any,
+    log: Table,
     *,
     wanted: Literal["amount", "quantity", "both"] = "amount",
     decimal: str | None = None,
@@ -95,20 +96,30 @@ def orders_of(
     if clashes := [name for name in kept if kept[name] in spent]:
         raise ValueError(f"keep= cannot carry {listed(clashes)}, which would change the amounts twice. Copy it first.")
 
-    rows, lines = _interpreted(_cells(frame, layout, kept, options.get("date_format"), decimal), layout, options)
-    schema = rows.collect_schema()
-    account = _checked(rows, found, optional_quantity=wanted == "both" and "amount" in found)
-    rows = _sales(rows, lines, layout, options, account)
-    if not account.used:
-        raise ValueError(f"The log has no sale. {account}")
-    if account.left_out:
-        notice(str(account))
+    rows = _cells(frame, layout, kept, options.get("date_format"), decimal)
+    if "amount" in rows.columns and "currency" not in found and options.get("currency") is None:
+        rows = with_currency_signs(rows, "_price" if "price" in found else "_amount")
+    has_lines = "order" in found and has_repeated_orders(rows)
+    with scratch() as store:
+        if has_lines:
+            rows, lines = _in_orders(rows, layout, options, store)
+        else:
+            rows, lines = _with_meanings(rows, layout, options), None
+        rows = check_statuses(rows, found["status"], _texts(options.get("sales"))) if "status" in found else rows
+        schema = rows.collect_schema()
+        account = _checked(rows, found, optional_quantity=wanted == "both" and "amount" in found)
+        rows = _sales(rows, lines, layout, options, account, store)
+        if not account.used:
+            raise ValueError(f"The log has no sale. {account}")
+        if account.left_out:
+            notice(str(account))
 
-    measures = [name for name in ("amount", "quantity") if name in schema]
-    measures = measures if wanted == "both" else measures[:1]
-    currency = currency_of(rows, options.get("rates")) if "amount" in measures else None
-    day = nw.col("day") if rows.collect_schema()["day"].is_integer() else nw.col("day").cast(nw.Int64)
-    rows = rows.select("customer_id", day, *measures, *kept, *([CODE] * (CODE in schema)))
+        measures = [name for name in ("amount", "quantity") if name in schema]
+        measures = measures if wanted == "both" else measures[:1]
+        currency = currency_of(rows, options.get("rates")) if "amount" in measures else None
+        day = nw.col("day") if rows.collect_schema()["day"].is_integer() else nw.col("day").cast(nw.Int64)
+        rows = rows.select("customer_id", day, *measures, *kept, *([CODE] * (CODE in schema)))
+        rows = stored(rows) if has_lines else rows
     daily, ranges = rows_by_day(rows, measures)
     return Orders(
         rows,
@@ -142,20 +153,24 @@ def _cells(frame: Frame, layout: Layout, kept: dict[str, str], date_format: str 
     return rows
 
 
-def _interpreted(rows: Frame, layout: Layout, options: LogColumns) -> tuple[Frame, Lines | None]:
-    """Add whose each row is, its status and its place in its order. No row is left out yet."""
-    found, lines = layout.found, None
-    if "amount" in rows.columns and "currency" not in found and options.get("currency") is None:
-        rows = with_currency_signs(rows, "_price" if "price" in found else "_amount")
-    if has_lines := "order" in found and has_repeated_orders(rows):
-        rows = with_order_details(rows)
-    guests, sales = (None if options.get(name) is None else as_texts(options.get(name)) for name in ("guests", "sales"))
-    rows = with_customers(rows, found["customer"], guests, zero_is_guest=layout.zero_is_guest)
-    if "status" in found or layout.marks:
+def _with_meanings(rows: Frame, layout: Layout, options: LogColumns) -> Frame:
+    """Add whose each row is, and its status."""
+    guests, sales = _texts(options.get("guests")), _texts(options.get("sales"))
+    rows = with_customers(rows, layout.found["customer"], guests, zero_is_guest=layout.zero_is_guest)
+    if "status" in layout.found or layout.marks:
         rows = with_statuses(rows, {f"_mark{number}": name for number, name in enumerate(layout.marks)}, sales)
-    if has_lines:
-        rows, lines = with_lines(rows, layout, options.get("amount_per"))
-    return check_statuses(rows, found["status"], sales) if "status" in found else rows, lines
+    return rows
+
+
+def _in_orders(rows: Frame, layout: Layout, options: LogColumns, store: Store) -> tuple[Frame, Lines | None]:
+    """`_with_meanings` for a log whose orders have several rows, with each row's place in its order."""
+    rows = store(_with_meanings(store(with_order_details(rows)), layout, options))
+    rows, lines = with_lines(rows, layout, options.get("amount_per"))
+    return store(rows), lines
+
+
+def _texts(option: object) -> list[str] | None:
+    return None if option is None else as_texts(option)
 
 
 def _checked(rows: Frame, found: dict[str, str], *, optional_quantity: bool) -> Account:
@@ -186,14 +201,16 @@ def _checked(rows: Frame, found: dict[str, str], *, optional_quantity: bool) -> 
     return account
 
 
-def _sales(rows: Frame, lines: Lines | None, layout: Layout, options: LogColumns, account: Account) -> Frame:
+def _sales(
+    rows: Frame, lines: Lines | None, layout: Layout, options: LogColumns, account: Account, store: Store
+) -> Frame:
     """The customers' sales and refunds, with each order once, net of what was refunded and in one currency."""
     if account.left_out:
         rows = rows.filter("_known")
     if "_state" in rows.columns:
         rows = without_non_sales(without_earlier_versions(rows, lines, account) if lines else rows, account)
     if lines and account.used:
-        rows = counted_once(rows, lines, account)
+        rows = counted_once(store(rows), lines, account, store)
     if "amount" not in rows.columns or not account.used:
         return rows
     rows = from_cents(rows) if layout.may_be_cents and "_currency" in rows.columns else rows
