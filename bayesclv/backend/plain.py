@@ -8,7 +8,7 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import toposort
 
@@ -54,7 +54,11 @@ def _perform(outputs: Sequence[Variable], known: dict[Variable, np.ndarray]) -> 
     # A switch also evaluates the branch that it does not take. A batched operation would call on the C compiler.
     with np.errstate(all="ignore"), pytensor.config.change_flags(cxx=""):
         for node in toposort(outputs):
-            storage: list[list] = [[None] for _ in node.outputs]
-            node.op.perform(node, [value(variable) for variable in node.inputs], storage)
-            known.update(zip(node.outputs, (result for (result,) in storage), strict=True))
+            known.update(zip(node.outputs, performed(node, [value(x) for x in node.inputs]), strict=True))
     return [np.asarray(value(output)) for output in outputs]
+
+
+def performed(node: Apply, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+    storage: list[list] = [[None] for _ in node.outputs]
+    node.op.perform(node, inputs, storage)
+    return [result for (result,) in storage]

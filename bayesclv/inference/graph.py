@@ -88,7 +88,7 @@ class Graph:
         return self.report(name, self.sample(name, default))
 
     def data(self, name: str, values: Array) -> Array:
-        """Numbers from the table. As inputs rather than constants, they let one compiled model serve every table."""
+        """Numbers from the table. They have a name, so that each part of a large table can have its own."""
         values = np.asarray(values)
         return pm.Data(name, values.astype(np.int64 if values.dtype.kind in "iu" else np.float64), model=self.model)
 
@@ -99,7 +99,7 @@ class Graph:
 
     @double_precision()
     def target(self) -> Target:
-        """The compiled model. It takes a large table in parts, which are the same graph with other data."""
+        """The density to sample. It takes a large table in parts, which are the same graph with other data."""
         if self._observed is None or len(self._observed[2]) <= PART_ROWS:
             return Target(self.model, self.reported, self.warps, [{}])
         likelihood, columns, count = self._observed

@@ -22,8 +22,8 @@ type Warp = Callable[[Array], tuple[Array, Array]]  # a rising function of the w
 class Target:
     """The density over a model's unconstrained coordinates.
 
-    Every variable that is not a scalar must have `dims`, and all data must be `pm.Data`, for the compiled code to serve
-    other tables. Functions take a `point`, and evaluate at `centre + whitening @ point`.
+    Every variable that is not a scalar must have `dims`. Functions take a `point`, and evaluate at
+    `centre + whitening @ point`.
 
     Args:
         model: The model.
@@ -43,8 +43,7 @@ class Target:
         position = pt.dvector("position")
         self.slices, placed = self._lay_out(position)
         self.size = max(part.stop for part in self.slices.values())
-        self._both_ways = np.array([np.eye(self.size)] * 2)
-        self.centre, self.whitening = np.zeros(self.size), self._both_ways[0]
+        self.centre, self.whitening = np.zeros(self.size), np.eye(self.size)
 
         variables = [*model.free_RVs, *model.potentials]
         terms = {rv.name: term.sum() for rv, term in zip(variables, model.logp(variables, sum=False), strict=True)}
@@ -63,7 +62,7 @@ class Target:
         self._counted = np.ones(2)
         parts = [{**parts[0], once.name: self._counted}, *({**part, once.name: np.zeros(2)} for part in parts[1:])]
         self.position, self.log_density = position, density
-        self.density = NativeDensity(position, density, self.centre, self._both_ways, parts)
+        self.density = NativeDensity(position, density, self.centre, self.whitening, parts, [self._counted])
         self._values = over_rows(position, values)
 
     def drop_prior(self) -> None:
@@ -71,7 +70,7 @@ class Target:
         self._counted[0] = 0
 
     def whiten(self, centre: np.ndarray, whitening: np.ndarray) -> None:
-        self.centre[:], self._both_ways[:] = centre, [whitening, whitening.T]
+        self.centre[:], self.whitening[:] = centre, whitening
 
     def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
         """The log density and its gradient, or -inf where either is not finite."""
@@ -90,11 +89,10 @@ class Target:
         return tuple(len(self.model.coords[dim]) for dim in self.model.named_vars_to_dims.get(name, ()))
 
     def _lay_out(self, position: Array) -> tuple[dict[str, slice], dict[Array, Array]]:
-        """Scalars first, at fixed places; then vectors, whose places are inputs since their lengths follow the data."""
+        """Scalars first, and then vectors."""
         slices, placed, start = {}, {}, 0
         for rv in sorted(self.model.free_RVs, key=lambda rv: rv.ndim):
             value, stop = self.model.rvs_to_values[rv], start + math.prod(self._shape(rv.name))
-            bounds = [pytensor.shared(np.int64(bound)) for bound in (start, stop)] if rv.ndim else []
-            placed[value] = value.type.filter_variable(position[slice(*bounds)] if rv.ndim else position[start])
+            placed[value] = value.type.filter_variable(position[start:stop] if rv.ndim else position[start])
             slices[rv.name], start = slice(start, stop), stop
         return slices, placed

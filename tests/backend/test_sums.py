@@ -7,7 +7,6 @@ import pytest
 
 from bayesclv.backend.kernels import kernel
 from bayesclv.backend.sums import summed
-from bayesclv.backend.vector_loops import vector_mode
 
 
 @kernel
@@ -22,7 +21,7 @@ def scaled_squares(scale, table, rows, power):
 ROWS, POINT = np.array([0, 2, 2]), (1.5, np.arange(6.0).reshape(2, 3))
 
 
-@pytest.mark.parametrize("mode", ["FAST_COMPILE", vector_mode()], ids=["python", "compiled"])
+@pytest.mark.parametrize("mode", ["FAST_COMPILE", "NUMBA"], ids=["python", "compiled"])
 def test_the_gradient_is_the_plain_formulas(mode):
     scale, table = pt.dscalar(), pt.dmatrix()
     ours, plain = 2 * summed(scaled_squares, [scale, table.T], [ROWS, 2]), 2 * scale * (table[0, ROWS] ** 2).sum()

@@ -29,7 +29,7 @@ def test_the_parts_add_up_to_the_whole(model, table, monkeypatch):
     whole = graph.target()
     monkeypatch.setattr("bayesclv.inference.graph.PART_ROWS", 7)
     parted = graph.target()
-    assert len(parted.density.table) > 5 * len(whole.density.table)
+    assert len(parted.density.tapes) > 5 * len(whole.density.tapes)
     point = np.random.default_rng(2).normal(0, 0.3, whole.size)
     heights = []
     for _ in ("with the prior", "without"):

@@ -111,7 +111,7 @@ def test_order_weights_and_engine_change_no_draw():
 @pytest.mark.filterwarnings("ignore::bayesclv.Notice")
 def test_other_data_of_any_size_compile_nothing(cdnow, monkeypatch, caplog):
     BG.fit(IN_WEEKS, method="map")
-    monkeypatch.setattr("bayesclv.backend.native._load", None)
+    monkeypatch.setattr("bayesclv.backend.tape.calls.compiled", None)
     with caplog.at_level(logging.INFO, "bayesclv"):
         for table in (cdnow, IN_DAYS, histories((3, 20, 30))):
             assert np.isfinite(estimates(BG.fit(table, method="map"))).all()

@@ -9,7 +9,8 @@ from scipy.integrate import quad
 from scipy.special import digamma, expit
 
 from bayesclv.backend import elementary
-from bayesclv.backend.vector_loops import vector_mode
+from bayesclv.backend.native import NativeDensity
+from bayesclv.backend.plain import plain_density
 from bayesclv.special.capped_counts import mean_capped_count
 from bayesclv.special.clock import Clock
 from bayesclv.special.future import Future
@@ -100,15 +101,16 @@ def test_discounted_sums_agree_with_adding_every_term(periods, rate):
     np.testing.assert_allclose(discounted_sum(term, periods, rate), term(k) @ np.exp(-rate * k), rtol=1e-9)
 
 
-def test_the_fused_sum_in_the_vector_mode_is_the_plain_graph():
+def test_the_fused_sum_on_a_tape_is_the_plain_graph():
     rng = np.random.default_rng(5)
-    u, v = pt.dvectors("u", "v")
+    position = pt.dvector()
+    u, v = position[:40], position[40:]
     i, j, weights = rng.integers(40, size=1300), rng.integers(9, size=1300), rng.random(1300)
     log_u, log_v = 30 * pt.log1p(pt.exp(u)), 20 * pt.log(v**2 + 1) + pt.expm1(v)
     fused, plain = weighted_log_sum(log_u, log_v, i, j, weights), (weights * pt.logaddexp(log_u[i], log_v[j])).sum()
-    point = rng.normal(size=40), rng.normal(size=9)
-    found = pytensor.function([u, v], [fused, *pt.grad(fused, [u, v])], mode=vector_mode())(*point)
-    expected = pytensor.function([u, v], [plain, *pt.grad(plain, [u, v])], mode="FAST_COMPILE")(*point)
+    point = rng.normal(size=49)
+    found = NativeDensity(position, fused, np.zeros(49), np.eye(49))(point)
+    expected = plain_density(position, plain)(point)
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-11, atol=1e-12)
 
