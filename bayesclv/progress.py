@@ -21,4 +21,5 @@ class Progress:
         if elapsed >= self._next and gained > 0 and share_done < 1:
             self._next = elapsed + min(max(elapsed / 2, _QUIET_SECONDS), 30)
             left = elapsed * (1 - share_done) / gained
-            logger.info(f"{self._activity}: {share_done:.0%} done, about {left:.0f} s to go.")
+            if left >= _QUIET_SECONDS / 2:
+                logger.info(f"{self._activity}: {share_done:.0%} done, about {left:.0f} s to go.")

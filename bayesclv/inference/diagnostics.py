@@ -1,6 +1,6 @@
 """Whether a sampler's run can be trusted, in plain words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -44,7 +44,13 @@ class Diagnostics(Record):
                 f"{UNTRUSTED}: {', and '.join(self.problems)}. "
                 "Fit again with more draws, or with tighter priors or a simpler model if the data are few."
             )
-        return f"The sampler is healthy: no divergences, R-hat {self.rhat:.3f}, {self.ess:,.0f} effective draws."
+        figures = f"no divergences, R-hat {self.rhat:.3f}, {self.ess:,.0f} effective draws"
+        if replace(self, needed=FEWEST_EFFECTIVE).problems:
+            return (
+                f"The run is short, and shows no fault for its length: {figures}. "
+                f"Raise draws= for the usual standard of R-hat under 1.01 and {FEWEST_EFFECTIVE} effective draws."
+            )
+        return f"The sampler is healthy: {figures}."
 
 
 def mixing(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -58,8 +58,9 @@ class Reliability:
         if not self.written_off:
             return gap
         return (
-            f"{gap} Of {self.written_off:,} customers with a P(alive) under {GONE}, {self.thought_alive:,.0f} were "
-            f"thought alive and {self.came_back:,} bought{', so P(alive) was too low' if self.undead > 3 else ''}."
+            f"{gap} Of {self.written_off:,} customers with a P(alive) under {GONE}, the model took about "
+            f"{self.thought_alive:,.0f} to be alive, and {self.came_back:,} bought"
+            f"{', so P(alive) was too low' if self.undead > 3 else ''}."
         )
 
     def __repr__(self) -> str:

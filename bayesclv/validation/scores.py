@@ -3,6 +3,7 @@
 import numpy as np
 
 from bayesclv.forecast.forecast import Forecast
+from bayesclv.notices import recorded
 
 
 def draw_scores(draws: np.ndarray, source: np.ndarray, actual: np.ndarray) -> np.ndarray:
@@ -21,7 +22,8 @@ def draw_scores(draws: np.ndarray, source: np.ndarray, actual: np.ndarray) -> np
 
 def row_scores(forecast: Forecast, actual: np.ndarray) -> dict[str, np.ndarray]:
     """`draw_scores` for each of a forecast's rows, without holding rows × draws."""
-    scores = forecast.per_row(lambda draws, source, rows: draw_scores(draws, source, actual[rows]), "outcomes")
+    with recorded(silent=True):  # it would speak of its draws, once for each target and cut-off
+        scores = forecast.per_row(lambda draws, source, rows: draw_scores(draws, source, actual[rows]), "outcomes")
     return dict(zip(("crps", "pit_lower", "pit_upper"), scores, strict=True))
 
 

@@ -115,3 +115,10 @@ def test_a_foothill_is_left_for_the_peak(shared_file):
     customers = clv.summarize(log, end="2012-12-31")
     fit = clv.ModifiedBetaGeoNBD(calendar=True).fit(customers, log=log, method="laplace", draws=50, seed=2)
     assert fit.idata["posterior"].season_sd.median() > 0.2
+
+
+@pytest.mark.parametrize(("rhat", "ess", "healthy"), [(1.05, 500, False), (1.005, 90, False), (1.005, 500, True)])
+def test_a_short_run_is_called_healthy_only_by_the_usual_standard(rhat, ess, healthy):
+    found = Diagnostics(0, rhat, ess, needed=40)
+    assert not found.problems
+    assert ("healthy" in str(found)) == healthy

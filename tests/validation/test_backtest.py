@@ -34,6 +34,13 @@ def test_it_scores_each_cut_off_as_a_holdout_would(log):
     pd.testing.assert_series_equal(scores.iloc[2, 4:], check.scores.iloc[0], check_names=False)
 
 
+def test_it_does_not_speak_of_its_draws(log, monkeypatch):
+    monkeypatch.setattr("bayesclv.forecast.forecast._INTERVAL_BUDGET", 1000)  # as if the base were large
+    with recorded(silent=True) as said:
+        clv.backtest(log, ends=1, horizon=13, model=clv.BetaGeoNBD(), spend=False, **QUICK | {"draws": 300})
+    assert not [message for message in said if "draws" in message]
+
+
 def test_nothing_after_a_cut_off_reaches_its_fit(log):
     """With the default models, whose calendar effects read the log itself."""
     after = log["date"] > "1997-09-30"

@@ -57,13 +57,15 @@ def book_of_list(
         raise ValueError(f"The columns {prices} could each be the price. Choose one with price=.")
     if prices:
         found["price"] = named(frame.columns, prices[0], "price")
-    tell_recognised(found, wanted | {"price": price})
+    plan_found = _plan_columns(frame, interval)
+    shown = {"interval": plan_found["interval"]} if "interval" in plan_found else {}
+    tell_recognised(found | shown, wanted | {"price": price, "interval": interval})
     observed_from, date_format = options.get("observed_from"), options.get("date_format")
     if observed_from in frame.columns:
         found["from"] = str(observed_from)
     if state := column_of_state(frame.columns, found.values()):
         found["state"] = state
-    found |= _plan_columns(frame, interval)
+    found |= plan_found
     labels = {"customer_id": "customer", "cohort": "cohort"}
     kept = {name: found[part] for name, part in labels.items() if part in found}
     kept |= kept_columns(frame.columns, [name for name in keep if name not in _RESERVED[:3]], _RESERVED)
@@ -122,8 +124,6 @@ def _plan_columns(frame: Frame, interval: Column) -> dict[str, str]:
     if interval is None:
         certainties = {name: found for name in pairs if (found := _certainty(frame, name))}
         chosen = max(certainties, key=certainties.__getitem__, default=None)
-        if chosen not in (None, "interval"):
-            tell(f"Columns recognised: interval={chosen!r}.")
     elif interval is False or (interval not in frame.columns and Interval.read(interval)):
         chosen = None
     else:
