@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayesclv.data.engines import Table
+from bayesclv.data.ids import spelled_as_in_logs
 from bayesclv.data.rows import Rows, read_rows
 
 _ALWAYS, _DAYS = -(1 << 22), 1 << 23  # a day before any date, and a span that holds all dates
@@ -34,7 +35,7 @@ def with_changes(customers: Table, changes: Table) -> Table:
         raise ValueError("with_changes takes eager tables, and changes need a column beside customer_id and date.")
     ours, theirs = (pd.Index(rows.ids) for rows in (table, listed))
     if not (ours.dtype.kind in "iuf" and theirs.dtype.kind in "iuf"):
-        ours, theirs = ours.astype(str), theirs.astype(str)
+        ours, theirs = spelled_as_in_logs(ours), spelled_as_in_logs(theirs)
     customer, ours = pd.factorize(ours, use_na_sentinel=False)
     row, day = ours.get_indexer(theirs), listed.days("date")
     if (row < 0).all():

@@ -11,6 +11,7 @@ import pandas as pd
 from bayesclv.data.checks import SHOWN_ROWS
 from bayesclv.data.dates import iso
 from bayesclv.data.engines import Frame, to_pandas
+from bayesclv.data.ids import spelled_as_in_logs
 from bayesclv.data.log import merged_days
 from bayesclv.data.orders import Orders
 from bayesclv.data.rows import label
@@ -97,7 +98,7 @@ def _group(name: str, ids: Any) -> pd.Index:
     values = pd.Index(list(ids) if not hasattr(ids, "to_numpy") else np.asarray(ids))
     if values.dtype == bool or values.hasnans:
         raise ValueError(f"{name}= holds blanks or true and false. Give the customers' ids.")
-    if len(values := _as_text(values).unique().sort_values()) < FEWEST_IN_A_GROUP:
+    if len(values := spelled_as_in_logs(_as_text(values)).dropna().unique().sort_values()) < FEWEST_IN_A_GROUP:
         raise ValueError(f"{name}= has {counted(len(values), 'customer')}, and a comparison needs {FEWEST_IN_A_GROUP}.")
     return values
 

@@ -5,6 +5,8 @@ import pytest
 
 import bayesclv as clv
 from bayesclv.business.treatment_effect import effect_on_the_treated
+from bayesclv.data.experiments import experiment_of
+from bayesclv.data.orders import orders_of
 
 WINDOW = {"start": "1997-10-01", "end": "1997-12-31"}
 
@@ -47,6 +49,18 @@ def test_without_predictors_it_is_the_difference_in_means():
     outcome, is_treated = np.arange(40.0) ** 2, np.arange(40) % 4 == 0
     effect = effect_on_the_treated(outcome, is_treated, np.zeros((40, 0)))
     assert effect.mean == pytest.approx(10 * (outcome[is_treated].mean() - outcome[~is_treated].mean()))
+
+
+def test_ids_from_another_list_are_spelled_as_in_the_log(log, groups):
+    log = log.assign(customer_id=log["customer_id"].map("{}@example.com".format))
+    treated, control = ([f"{one}@example.com" for one in ids] for ids in groups.values())
+    treated = [f" {one.upper()}" for one in treated[:600]] + treated[600:]
+    found = experiment_of(orders_of(log), treated, control, 10135, 10226)  # the days of WINDOW
+    bought = log[log["date"].between(*WINDOW.values()) & ~log["customer_id"].isin(control)]
+    assert found.totals(10135, 10226)["revenue"][found.is_treated].sum() == pytest.approx(bought["amount"].sum())
+
+    offers = pd.DataFrame({"customer_id": treated, "date": "1997-10-01", "offer": 1})
+    assert (clv.with_changes(log.drop_duplicates("customer_id"), offers)["offer"] != "0").sum() == 1200
 
 
 def test_orders_added_to_the_treated_are_the_lift(log, groups):
