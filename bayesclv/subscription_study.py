@@ -1,14 +1,15 @@
 """From a list or a table of subscribers to forecasts, in one call."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from html import escape
-from typing import Self, Unpack
+from typing import Any, NoReturn, Self, Unpack
 
 import pandas as pd
 
 from bayesclv.business import defaults
-from bayesclv.business.subscriptions import Subscriptions
+from bayesclv.business.subscriptions import Sampling, Subscriptions
 from bayesclv.data.checks import require_probability
 from bayesclv.data.columns import Column
 from bayesclv.data.dates import DateLike, day_number, iso
@@ -17,9 +18,11 @@ from bayesclv.data.subscriptions.book import Book
 from bayesclv.data.subscriptions.reading import TableColumns, read_book
 from bayesclv.data.units import Horizon
 from bayesclv.models.base.model import chosen_seed
+from bayesclv.models.base.saving import save
 from bayesclv.models.subscriptions.fit import ChurnFit
 from bayesclv.models.subscriptions.model import SubscriptionChurn
 from bayesclv.notices import counted, recorded
+from bayesclv.records import Record
 from bayesclv.validation.backtest import Ends
 from bayesclv.validation.results import Holdout
 from bayesclv.validation.subscriptions import backtest_book, require_dates, subscription_targets
@@ -69,6 +72,24 @@ class SubscriptionStudy(Subscriptions):
         """
         return backtest_book(self.book, ends, horizon, {repr(self.fit.model): self.fit.model}, prob, self.sampling)
 
+    def update(self, table: Table, **options: Any) -> "SubscriptionStudy":
+        """The study of a newer table's subscribers, from the same fits.
+
+        `options` say how to read the table, as for `analyze_subscriptions`. Nothing is learnt from it, so a change in
+        churn since the fit is not followed.
+        """
+        return self._saved().update(table, **options)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fits to one netCDF file, without any subscriber's row.
+
+        `bayesclv.load` opens it, and `update` on the result then gives the study of a table.
+        """
+        save(self._saved(), path)
+
+    def _saved(self) -> "SavedSubscriptionStudy":
+        return SavedSubscriptionStudy(self.fit, self.returns, self.sampling)
+
     def _lines(self) -> list[str]:
         book, fits = self.book, {"Churn": self.fit, "Returns": self.returns}
         heading = f"Study of {counted(book.rows.count @ book.active, 'active subscription')}"
@@ -80,6 +101,28 @@ class SubscriptionStudy(Subscriptions):
 
     def _repr_html_(self) -> str:
         return f"<p>{'<br>'.join(map(escape, self._lines()))}</p>"
+
+
+@dataclass(frozen=True, repr=False)
+class SavedSubscriptionStudy(Record):
+    """What a file keeps of a `SubscriptionStudy`: its fits, and nothing about any subscriber."""
+
+    fit: ChurnFit
+    returns: ChurnFit | None
+    sampling: Sampling
+
+    def update(self, table: Table, *, keep: str | Iterable[str] = (), **options: Any) -> SubscriptionStudy:
+        """The study of a table's subscribers, as for `SubscriptionStudy.update`."""
+        with recorded() as notices:
+            book = read_book(table, keep=_kept(keep, self.fit), **options)
+            study = SubscriptionStudy.fitted(book, self.fit, self.returns, **self.sampling)
+        return replace(study, notices=[*self.fit.notices, *notices])
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"A saved study has no {name}. Give it subscribers first: study = study.update(table).")
+
+    def __repr__(self) -> str:
+        return f"Saved study of subscriptions, from {self.fit.model!r}. Give it subscribers with .update(table)."
 
 
 def analyze_subscriptions(
@@ -127,7 +170,7 @@ def analyze_subscriptions(
         )
     if holdout_end is not None and as_of is None:
         raise ValueError("holdout_end= needs as_of=, the last day that the fit may see.")
-    kept = [*([keep] if isinstance(keep, str) else keep), *model.table_columns]
+    kept = _kept(keep, model)
     with recorded() as notices:
         last, later = holdout_end or as_of, None
         book = read_book(table, as_of=last, unit=unit, interval=interval, price=price, keep=kept, **columns)
@@ -135,6 +178,10 @@ def analyze_subscriptions(
             book, later = _earlier(book, day_number(as_of, "as_of", columns.get("date_format"))), book
         study = SubscriptionStudy.of(book, model, method, chains, draws, seed)
     return replace(study, notices=notices, later=later)
+
+
+def _kept(keep: str | Iterable[str], model: SubscriptionChurn | ChurnFit) -> list[str]:
+    return [*([keep] if isinstance(keep, str) else keep), *model.table_columns]
 
 
 def _earlier(book: Book, as_of: int) -> Book:

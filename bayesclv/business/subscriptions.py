@@ -60,11 +60,19 @@ class Subscriptions:
     sampling: Sampling
 
     @classmethod
-    def fitted(cls, book: Book, model: SubscriptionChurn | ChurnFit, **sampling: Unpack[Sampling]) -> Self:
+    def fitted(
+        cls,
+        book: Book,
+        model: SubscriptionChurn | ChurnFit,
+        returns: ChurnFit | None = None,
+        **sampling: Unpack[Sampling],
+    ) -> Self:
+        """A fit that is given, of churn or of `returns`, is used as it is."""
         fit = model if isinstance(model, ChurnFit) else model.fit(book, **sampling)
         fit.require_like(book)
-        returns = None
-        if book.returned.any() and book.lapses.churned.any():
+        if not (book.returned.any() and book.lapses.churned.any()):
+            returns = None
+        elif returns is None:
             options: Sampling = {**sampling, "chains": fit.shape[0], "draws": fit.shape[1]}
             with recorded(silent=True):
                 returns = SubscriptionChurn(calendar=bool(fit.model.calendar)).fit(book.lapses, **options)

@@ -20,6 +20,7 @@ from bayesclv.report.content import Result
 from bayesclv.report.customer_checks import check_since_fit
 from bayesclv.report.customers import customer_result, thinned
 from bayesclv.study import Study
+from bayesclv.subscription_study import SavedSubscriptionStudy
 
 
 def run(options: Namespace) -> Result:
@@ -55,6 +56,7 @@ def _saved_fits(path: str) -> tuple[PurchaseForecaster, SpendFit | None]:
     saved = load(path)
     if isinstance(saved, Study):
         return saved.fit, saved.spend
+    saved = saved.fit if isinstance(saved, SavedSubscriptionStudy) else saved
     if not isinstance(saved, PurchaseForecaster) or saved.discrete:
         raise ValueError(
             f"{path!r} holds a {type(saved.model).__name__}, which does not score an order log. "

@@ -74,6 +74,22 @@ def test_a_saved_fit_gives_the_same_answers(study, business, tmp_path):
     np.testing.assert_allclose(again.value(12).total(), study.value(12).total())
 
 
+def test_a_saved_study_gives_the_same_answers_and_fits_nothing(study, business, tmp_path, monkeypatch):
+    study.save(tmp_path / "study.nc")
+    saved = clv.load(tmp_path / "study.nc")
+    with pytest.raises(AttributeError, match=r"study\.update\(table\)"):
+        saved.value(12)
+    monkeypatch.setattr(clv.SubscriptionChurn, "fit", None)
+    again = saved.update(business, as_of="2024-06-20", keep="channel")
+    np.testing.assert_allclose(again.value(12).total("channel"), study.value(12).total("channel"))
+
+    newer = clv.datasets.subscribers(40, "2024-09-30")
+    later = again.update(newer, as_of="2024-09-30")
+    active = (~(newer["end"] <= "2024-09-30")).sum()
+    assert later.subscribers["active"].sum() == active
+    assert 0.9 * active < later.active(1).total().mean() < 1.05 * active
+
+
 def test_the_pictures_show_the_studys_numbers(study):
     matplotlib.use("agg")
     mrr = study.mrr(6, new_subscribers=True)
