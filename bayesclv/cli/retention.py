@@ -10,7 +10,7 @@ import bayesclv
 from bayesclv import datasets
 from bayesclv.cli import inputs
 from bayesclv.cli.arguments import FILE_OPTIONS, RETENTION_MODELS, given
-from bayesclv.data.currencies import currencies_in
+from bayesclv.data.currencies import currencies_in, require_one_currency
 from bayesclv.data.engines import open_frame
 from bayesclv.data.reading import read_table
 from bayesclv.data.subscribers import renewals
@@ -76,6 +76,8 @@ def _renewals(cells: pd.DataFrame, options: Namespace, listed: bool) -> pd.DataF
     inputs.refuse_unused(options, _PLAN_OPTIONS, "renewals of one length, for a classic model")
     price_column = [options.price] if isinstance(options.price, str) else []
     if listed:
+        if price_column:
+            require_one_currency(open_frame(cells, "list of subscribers"))
         return renewals(cells, keep=price_column, **given(options, "unit", "as_of", *_LIST_OPTIONS))
     inputs.refuse_unused(options, ["as_of"], "a cohort table")
     if price_column:

@@ -81,6 +81,15 @@ def currencies_in(table: Frame) -> list[str]:
     return sorted(_currencies(table.select(_currency=nw.col(names[0])))[0].keys() - {""}) if names else []
 
 
+def require_one_currency(table: Frame) -> None:
+    """Refuse a list of subscribers whose prices could not be added up."""
+    if len(codes := currencies_in(table)) > 1:
+        raise ValueError(
+            f"The prices are in several currencies, which cannot be added up: {', '.join(codes[:10])}. Convert them "
+            "to one and drop the column of currencies, or give each currency's subscribers by themselves."
+        )
+
+
 def from_cents(rows: Frame) -> Frame:
     """Turn the amounts of Stripe's API into whole units of currency, unless someone has done so already."""
     amount = nw.col("amount")

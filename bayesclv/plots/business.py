@@ -17,6 +17,7 @@ from bayesclv.data.units import DAYS, Horizon, unit_name
 from bayesclv.plots import style
 
 _MOST_NAMED = 10  # cohorts in a legend
+_MOST_OUTLINED = 24  # periods, past which lines between the cohorts would hide the thin ones
 
 
 class Studied(Protocol):
@@ -44,9 +45,10 @@ def cohort_revenue(
     ahead = table.groupby("period")["forecast"].any().to_numpy()
     starts, ax = stack.index.to_numpy(), style.axes(ax)
     width, below = pd.Timedelta(days=0.85 * DAYS[every]), np.zeros(len(stack))
+    edge = 0.3 if len(stack) <= _MOST_OUTLINED else 0
     for cohort, (color, label) in zip(stack, _shades(list(stack)), strict=True):
         for part, alpha in ((~ahead, 1.0), (ahead, 0.6)):
-            bars = {"color": color, "alpha": alpha, "align": "edge", "linewidth": 0}
+            bars = {"color": color, "alpha": alpha, "align": "edge", "edgecolor": "white", "linewidth": edge}
             ax.bar(starts[part], stack[cohort][part], width, bottom=below[part], **bars)
         ax.fill([], [], color=color, label=label)
         below = below + stack[cohort].to_numpy()
@@ -55,7 +57,8 @@ def cohort_revenue(
     totals = totals[totals["forecast"]]
     ends = totals[f"{name}_lower"], totals[f"{name}_upper"]
     ax.vlines(totals["period"] + width / 2, *ends, color=style.ACTUAL_COLOR, linewidth=1.2)
-    ax.set(title=f"{name.capitalize()} by cohort, with the forecast paler and its 90% interval", ylabel=f"By {every}")
+    ax.set(title=f"{name.capitalize()} by cohort (pale: forecast, with 90% interval)")
+    ax.set(ylabel=f"{name.capitalize()} in a {every}")
     style.dates(ax)
     style.thousands(ax)
     ax.legend(title="Cohort", frameon=False, loc="center left", bbox_to_anchor=(1, 0.5), reverse=True)
@@ -93,7 +96,7 @@ def acquisitions(study: Studied, horizon: Horizon = "12 months", *, ax: Axes | N
         past.index[:-1].to_numpy().astype("M8[M]"), past.iloc[:-1], color=style.ACTUAL_COLOR, label="Actual", marker="."
     )
     style.line_with_band(ax, months[: ahead.shape[-1]].astype("M8[M]"), ahead, label="Forecast", marker=".")
-    ax.set(title="New customers, with a 90% interval", ylabel="In a month")
+    ax.set(title="New customers, with a 90% interval", ylabel="New customers in a month")
     style.dates(ax)
     return style.from_zero(ax)
 
@@ -134,6 +137,6 @@ def _cohorts(study: Studied, every: str, horizon: Horizon, new_customers: NewCus
 
 
 def _shades(cohorts: list[Any]) -> list[tuple[Any, str | None]]:
-    """Colours from dark for the oldest to light for the newest, with names for a few that are evenly spaced."""
+    """Colours from dark for the oldest to light for the newest, with names for the newest and a few others."""
     step, colors = -(-len(cohorts) // _MOST_NAMED), colormaps[style.COLOR_MAP](np.linspace(0, 0.92, len(cohorts)))
-    return [(colors[i], None if i % step else style.plain(name)) for i, name in enumerate(cohorts)]
+    return [(colors[i], None if (len(cohorts) - 1 - i) % step else style.plain(name)) for i, name in enumerate(cohorts)]

@@ -37,14 +37,15 @@ def subscribers(
     for index, place in enumerate(np.unique(np.linspace(0, len(shown) - 1, _MOST_LINES).astype(int))):
         own, color = (found.isel({by: place}) if by else found).to_numpy(), style.color(index)
         levels = np.concatenate([own[..., :1, 0], own[..., -1]], axis=-1)
-        label = shown[place] if by else "Forecast"
+        label = shown[place] if by else "Forecast, with 90% interval"
         style.line_with_band(ax, _times(book, ahead), levels, color=color, label=label, linestyle="--")
         if book.timed and shown[place] in labels:
             so_far = book.taking(np.flatnonzero(codes == labels.index(shown[place])))
             history = so_far.history(book.as_of + past, priced=priced)
             line = {"color": color} if by else {"color": style.ACTUAL_COLOR, "label": "So far"}
             ax.plot(_times(book, past), np.where(np.cumsum(history) > 0, history, np.nan), **line)  # type: ignore[arg-type]
-    ax.set(title="Monthly recurring revenue" if priced else "Active subscribers")
+    title = "Monthly recurring revenue" if priced else "Active subscribers"
+    ax.set(title=f"{title} by {style.plain(by)}" if by else title)
     _label_times(ax, book)
     return style.from_zero(ax)
 
@@ -87,7 +88,7 @@ def churn_by_age(study: Subscriptions, *, ax: Axes | None = None) -> Axes:
         ax.plot(seen["age"][own] * scale, (seen["leaving"] / seen["facing"])[own], "o", color=color, markersize=3.5)
     ax.set(
         title="Churn by age",
-        ylabel="Leave at the renewal",
+        ylabel="Share who leave at the renewal",
         xlabel=f"{(book.unit or 'period').capitalize()}s since joining",
     )
     ax.set_ylim(bottom=0)

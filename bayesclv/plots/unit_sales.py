@@ -63,6 +63,7 @@ def sales_forecast(
         ax.plot(weeks, np.cumsum(units) if cumulative else units, color=style.ACTUAL_COLOR, lw=1, label="Actual")
     if (fitted := len(read_weeks(table).triers)) < through:
         ax.axvline(fitted + 0.5, color=style.GUIDE_COLOR, linestyle=":", label="End of the table")
+    ax.margins(y=0.05 if cumulative else 0.35)  # weekly sales fill the picture, and the legend needs room
     return style.from_zero(ax)
 
 

@@ -112,7 +112,7 @@ class WholeBusiness:
         rows: list[list[Cell]] = [
             [label, estimate(draws), f"{draws.mean() / (means.sum() or 1):.0%}"] for label, draws in parts.items()
         ]
-        columns = [by, self.outlook.priced(name) if self.study.spend else name, "Share"]
+        columns = [by[:1].upper() + by[1:], self.outlook.priced(name) if self.study.spend else name, "Share"]
         return Table(f"The whole business by {by}", f"{name} {self.outlook.span}, the largest first.", columns, rows)
 
     def _by_dates(self) -> Table:

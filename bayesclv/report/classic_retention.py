@@ -11,7 +11,9 @@ from bayesclv.models.retention.fit import RetentionFit
 from bayesclv.notices import counted
 from bayesclv.report.cohort_forecasts import (
     FEWEST_RENEWALS,
+    KNOWN_ONLY,
     CohortForecasts,
+    money_assumed,
     named_subscribers,
     periods_ahead,
     too_short,
@@ -45,16 +47,13 @@ def classic_result(
         value = fit.value(table, price, horizon, outlook.discount, outlook.margin)
         totals["value"] = value.total("cohort")
     joined = table.groupby(table["cohort"].astype(str))["count"].sum()
-    forecasts = CohortForecasts(paths, joined, totals, span, outlook.is_endless, outlook.currency)
+    forecasts = CohortForecasts(paths, joined, totals, span, outlook)
     findings = Findings(
         title="Retention forecast",
         subject=forecasts.subject(source),
-        answers=forecasts.answers(),
+        answers=list(forecasts.answers().values()),
         highlight=forecasts.by_cohort(),
-        assumptions=[
-            "Subscribers yet to join are not counted.",
-            *([] if value is None else [f"Value is {outlook.money}."]),
-        ],
+        assumptions=[KNOWN_ONLY, *money_assumed(outlook)],
         model=f"{model_name(fit.model)}{_POOLING.get(fit.pooling, '')}",
         troubles=troubles(fit),
         cautions=cautions(fit),
@@ -67,7 +66,7 @@ def classic_result(
                 fit.active(table, periods).mean().to_numpy(),
                 None if value is None else value.mean().to_numpy(),
             )
-            named = named_subscribers(table.assign(active=~table["churned"]), staying, worth)
+            named = named_subscribers(table.assign(active=~table["churned"]), staying, worth, forecasts)
         return Evidence(Section([], _pictures(fit, table, periods), [forecasts.by_cohort()]), Section(tables=named))
 
     return Result(findings, forecasts.by_period(), "Cohorts", partial(_check, table, periods, fitted), evidence)

@@ -12,11 +12,12 @@ from bayesclv.forecast.periods import MOST_PERIODS
 from bayesclv.notices import counted
 from bayesclv.report.content import Answer, Cell, Outlook, Table
 from bayesclv.report.figures import bounds, estimate, estimate_columns
-from bayesclv.report.text import justified, number, percent, with_unit
+from bayesclv.report.text import justified, number, percent
 
 FEWEST_RENEWALS = 3  # two to fit, and one to check
 _PERIODS_IF_ENDLESS = 12
 _LISTED = 10
+KNOWN_ONLY = "Subscribers yet to join are not counted."
 
 
 def periods_ahead(outlook: Outlook, unit: str | None) -> int:
@@ -43,32 +44,33 @@ class CohortForecasts:
         joined: How many joined each cohort, by its label as text.
         totals: Any of "renewals", "value" and "mrr".
         span: The periods of the paths, in words.
-        is_endless: Whether value runs on past them.
-        currency: That of the money, if it is known.
+        outlook: How money is counted, and whether value runs on past those periods.
     """
 
     paths: xr.DataArray
     joined: pd.Series
     totals: Mapping[str, xr.DataArray]
     span: str
-    is_endless: bool
-    currency: str | None
+    outlook: Outlook
 
     def subject(self, source: str) -> str:
         joined, cohorts = counted(round(self._sizes.sum()), "subscriber"), counted(len(self._sizes), "cohort")
         return f"{source}: {joined} in {cohorts}, with {number(self._now.sum())} still active."
 
-    def answers(self) -> list[Answer]:
+    def answers(self) -> dict[str, Answer]:
+        """Each total over the cohorts by its name, with money first."""
+        ahead = "from now on" if self.outlook.is_endless else f"in the next {self.span}"
         labels = {
             "active": f"Still active in {self.span}",
             "renewals": f"Renewals in the next {self.span}",
-            "value": "Value from now on" if self.is_endless else f"Value in the next {self.span}",
+            "value": f"{self.outlook.billed} {ahead}",
             "mrr": f"MRR in {self.span}",
         }
         money_first = [name for name in ("mrr", "value", "active", "renewals") if name in self._totals]
-        return [
-            Answer(labels[name], estimate(self._totals[name].sum("cohort")), self._unit(name)) for name in money_first
-        ]
+        return {
+            name: Answer(labels[name], estimate(self._totals[name].sum("cohort")), self._unit(name))
+            for name in money_first
+        }
 
     def by_cohort(self) -> Table:
         totals = {name: draws for name, draws in self._totals.items() if name != "mrr"}
@@ -78,7 +80,8 @@ class CohortForecasts:
                 zip(self.paths["cohort"].values, self._sizes, self._now, strict=True)
             )
         ]
-        headings = [with_unit(name.capitalize(), self._unit(name)) for name in list(totals)[1:]]
+        money = self.outlook.priced(self.outlook.billed)
+        headings = [money if name == "value" else name.capitalize() for name in list(totals)[1:]]
         columns = ["Cohort", "Joined", "Active now", f"In {self.span}", *headings]
         return Table("Cohorts", "What will become of each cohort's active subscribers.", columns, rows)
 
@@ -95,7 +98,7 @@ class CohortForecasts:
         return pd.DataFrame(columns)
 
     def _unit(self, name: str) -> str | None:
-        return self.currency if name in ("value", "mrr") else None
+        return self.outlook.currency if name in ("value", "mrr") else None
 
     @property
     def _totals(self) -> dict[str, xr.DataArray]:
@@ -110,21 +113,31 @@ class CohortForecasts:
         return self.paths.isel(chain=0, draw=0, period=0).to_numpy()
 
 
-def named_subscribers(table: pd.DataFrame, staying: np.ndarray, value: np.ndarray | None) -> list[Table]:
-    """The best and the most at risk of a table's rows that are `active`."""
+def money_assumed(outlook: Outlook) -> list[str]:
+    return [f"Value is {outlook.money}."] if outlook.billed == "Value" else []
+
+
+def named_subscribers(
+    table: pd.DataFrame, staying: np.ndarray, value: np.ndarray | None, forecasts: CohortForecasts
+) -> list[Table]:
+    """The most at risk and the best of a table's rows that are `active`."""
     table = table.assign(staying=staying, worth=staying if value is None else value)[table["active"]]
+    money = [] if value is None else [forecasts.outlook.priced(forecasts.outlook.billed)]
+    columns = ["Subscriber", "Cohort", "Renewals so far", f"Active in {forecasts.span}", *money]
 
     def listed(title: str, note: str, some: pd.DataFrame) -> Table:
         rows = [
             [str(row["customer_id"]), str(row["cohort"]), number(row["renewals"]), percent(row["staying"])]
-            + ([] if value is None else [justified(row["worth"], row["worth"])])
-            for row in some.to_dict("records")
+            + [justified(row["worth"], row["worth"])] * len(money)
+            for row in some.head(_LISTED).to_dict("records")
         ]
-        columns = ["Subscriber", "Cohort", "Renewals so far", "Will stay", *([] if value is None else ["Value"])]
-        return Table(title, f"{note} Those with the same history tie.", columns, rows)
+        return Table(title, note, columns, rows)
 
     best = "likeliest to stay" if value is None else "worth most"
+    first = "" if value is None else " Among equals, the most valuable come first."
+    # Chances that are shown as the same percentage count as equal.
+    at_risk = table.iloc[np.lexsort((-table["worth"], table["staying"].round(2)))]
     return [
-        listed("Subscribers at risk", "Those least likely to stay.", table.nsmallest(_LISTED, "staying")),
+        listed("Subscribers at risk", f"Those least likely to stay.{first}", at_risk),
         listed("Top subscribers", f"The active subscribers who are {best}.", table.nlargest(_LISTED, "worth")),
     ]

@@ -38,6 +38,11 @@ class Outlook:
         """What to call the money that is forecast."""
         return "Revenue" if self.margin == 1 and not self.discount else "Value"
 
+    @property
+    def billed(self) -> str:
+        """The same for subscribers."""
+        return "Billings" if self.worth == "Revenue" else "Value"
+
     def priced(self, label: str) -> str:
         return with_unit(label, self.currency)
 
@@ -67,8 +72,18 @@ class Estimate:
 
     def seems_to_hold(self, value: float) -> bool:
         """Whether a reader would find the value inside the interval as it is shown."""
-        lower, upper = (float(self._shown(end).replace(",", "")) for end in (self.lower, self.upper))
-        return lower <= value <= upper
+        return self._as_read(self.lower) <= value <= self._as_read(self.upper)
+
+    def at_most(self, limit: float) -> Estimate:
+        """With any further digits that keep rounding from carrying a count past all that there are."""
+        return self.refined(lambda one: one._as_read(one.upper) <= limit)
+
+    def refined(self, is_right: Callable[[Estimate], bool]) -> Estimate:
+        """With the fewest further digits at which it reads right."""
+        return next(filter(is_right, (replace(self, finer=finer) for finer in range(6))), self)
+
+    def _as_read(self, value: float) -> float:
+        return float(self._shown(value).replace(",", ""))
 
     def _shown(self, value: float) -> str:
         return justified(value, self.upper - self.lower, self.finer)
@@ -127,8 +142,7 @@ class Comparison:
     @property
     def shown(self) -> Estimate:
         """The forecast, with any further digits that keep rounding from contradicting `held`."""
-        tries = (replace(self.forecast, finer=finer) for finer in range(6))
-        return next((one for one in tries if one.seems_to_hold(self.actual) == self.held), self.forecast)
+        return self.forecast.refined(lambda one: one.seems_to_hold(self.actual) == self.held)
 
     @property
     def outcome(self) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from bayesclv.business.at_risk import if_alive
 from bayesclv.data.rhythm import RULE
@@ -17,7 +18,19 @@ from bayesclv.data.units import horizon_in
 from bayesclv.effects.calendar.effect import CalendarEffect
 from bayesclv.forecast.forecast import Forecast
 from bayesclv.notices import counted, recorded
-from bayesclv.report.content import Answer, Cell, Check, Evidence, Findings, Outlook, Picture, Result, Section, Table
+from bayesclv.report.content import (
+    Answer,
+    Cell,
+    Check,
+    Estimate,
+    Evidence,
+    Findings,
+    Outlook,
+    Picture,
+    Result,
+    Section,
+    Table,
+)
 from bayesclv.report.figures import bounds, cautions, estimate, estimate_columns, estimate_in, troubles
 from bayesclv.report.model_names import model_name
 from bayesclv.report.text import justified, number, percent
@@ -49,7 +62,7 @@ def customer_result(
     answers = [
         Answer(
             labels[name],
-            estimate(simulated[name] if name in simulated else forecast.total(), table[name].sum()),
+            _total(name, simulated[name] if name in simulated else forecast.total(), table[name].sum(), study.size),
             outlook.currency if name == "value" else None,
         )
         for name, forecast in reversed(forecasts.items())
@@ -108,6 +121,10 @@ def _table(study: Study, forecasts: Mapping[str, Forecast]) -> pd.DataFrame:
     return table.sort_values(worth, ascending=False, kind="stable", ignore_index=True)
 
 
+def _total(name: str, draws: ArrayLike, mean: float, customers: float) -> Estimate:
+    return estimate(draws, mean).at_most(customers) if name == "p_alive" else estimate(draws, mean)
+
+
 def _histories(study: Study) -> pd.DataFrame:
     """In dates and plain counts, which need no unit and no definition."""
     customers = study.customers
@@ -162,8 +179,8 @@ def _at_risk(table: pd.DataFrame, worth: str, outlook: Outlook) -> Table:
         for row in overdue.nlargest(_LISTED, stake).to_dict("records")
     ]
     note = (
-        f"{RULE} The log has {counted(len(overdue), 'such customer')}, marked in the table's column at_risk. "
-        f"What is at stake is what each will bring {outlook.span} if they are still active, and the most comes first."
+        f"The log has {counted(len(overdue), 'customer')} at risk, marked in the table's column at_risk. {RULE} "
+        f"Those with the most at stake come first. That is what each will bring {outlook.span} if still active."
     )
     heading = outlook.priced("At stake") if worth == "value" else "Purchases at stake"
     return Table("Customers at risk", note, [*_WHO, "Past purchases", heading], rows)
@@ -176,7 +193,7 @@ def _segments(table: pd.DataFrame, totals: dict[str, xr.DataArray], outlook: Out
         [
             str(segment),
             number(sizes[segment]),
-            *(estimate(draws.sel(segment=segment), row[name]) for name, draws in totals.items()),
+            *(_total(name, draws.sel(segment=segment), row[name], sizes[segment]) for name, draws in totals.items()),
         ]
         for segment, row in means.iterrows()
     ]

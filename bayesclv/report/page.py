@@ -52,9 +52,17 @@ def render(
         evidence=evidence,
         unsettled=UNSETTLED,
         cautions=[reworded(said) for said in findings.cautions],
-        notices=[reworded(said) for said in notices if said not in findings.cautions and UNTRUSTED not in said],
+        notices=[reworded(said) for said in _once(notices) if said not in findings.cautions and UNTRUSTED not in said],
         version=version("bayesclv"),
     )
+
+
+def _once(notices: Sequence[str]) -> list[str]:
+    """Without the count of the rows left out, where a later account of all the rows lists the same causes."""
+    causes = [said.partition(" rows: ")[2].removesuffix(".") for said in notices]
+    return [
+        said for i, said in enumerate(notices) if not any(causes[i] and causes[i] in later for later in causes[i + 1 :])
+    ]
 
 
 def _drawn(pictures: Iterable[Picture]) -> list[tuple[str, list[str]]]:

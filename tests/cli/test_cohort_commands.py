@@ -16,7 +16,7 @@ def test_retention_projects_the_papers_curves_from_seven_years(run, tmp_path):
     table = pd.read_csv(tmp_path / "retention.csv")
     year_12 = table.query("periods_ahead == 5").set_index("cohort")["share_active"]
     assert year_12.to_dict() == pytest.approx({"regular": 0.173, "high_end": 0.394}, abs=0.02)  # what happened
-    value = float(re.search(r"Value in the next 5 years +([\d,]+)", done.out)[1].replace(",", ""))
+    value = float(re.search(r"Billings in the next 5 years +([\d,]+)", done.out)[1].replace(",", ""))
     assert value == pytest.approx(10 * table.query("periods_ahead > 0")["active"].sum(), rel=0.01)
     assert clv.load(tmp_path / "fit.nc").unit == "year"
     assert "holds a SubscriptionChurn" in run("score", "fit.nc", "curves.csv").err
@@ -36,11 +36,16 @@ def test_mixed_plans_are_billed_and_reported_with_their_mrr(run, tmp_path):
     actual = clv.analyze_subscriptions(later, as_of="2023-12-31", holdout_end="2024-12-31", draws=100, seed=1)
     table = pd.read_csv(tmp_path / "retention.csv")
     assert table["billings"].sum() == pytest.approx(actual.holdout().scores["actual"]["billings"], rel=0.15), done.err
-    mrr = float(re.search(r"MRR in 12 months +([\d,]+)", done.out)[1].replace(",", ""))
+    mrr = float(re.search(r"MRR in 12 months, known subscribers +([\d,]+)", done.out)[1].replace(",", ""))
     assert mrr == pytest.approx(table.query("last_date == '2024-12-31'")["mrr"].sum(), rel=0.02)
     assert "The forecast runs from 2024-01-01 to 2024-12-31." in done.out
     assert "Do not rely" not in done.out or "should not be trusted" in done.err
-    assert "won back and lost" in (tmp_path / "r.html").read_text()
+    whole = re.search(r"MRR in 12 months, whole business +[\d,]+ +([\d,]+) to ([\d,]+)", done.out)
+    lower, upper = (float(end.replace(",", "")) for end in whole.groups())
+    active = later[~(later["end"] <= "2024-12-31")]
+    assert mrr < lower < (active["price"] / np.where(active["interval"] == "year", 12, 1)).sum() < upper
+    assert "MRR, whole business" in done.out.partition("A test on")[2]
+    assert "won and lost" in (tmp_path / "r.html").read_text()
 
 
 def test_the_bundled_curves_say_that_their_size_is_notional(run):
@@ -63,12 +68,14 @@ def test_a_list_that_ends_mid_month_is_forecast_and_checked(run, tmp_path):
     assert "fitted again without the last 3 months" in page
     assert "Subscribers at risk" in page
     assert "MRR in 12 months (EUR)" in done.out
+    assert "Subscribers yet to join are not counted." in " ".join(done.out.split())  # nobody has since October
 
 
-def test_prices_in_several_currencies_are_not_added_up(run, tmp_path):
-    people = clv.datasets.subscribers(10, "2023-12-31")
+@pytest.mark.parametrize("options", [[], ["--model", "sbg", "--price", "price"]])
+def test_prices_in_several_currencies_are_not_added_up(run, tmp_path, options):
+    people = clv.datasets.subscribers(10, "2023-12-31").query("interval == 'month'")
     people.assign(Currency=np.resize(["usd", "JPY"], len(people))).to_csv(tmp_path / "list.csv", index=False)
-    done = run("retention", "list.csv", "--as-of", "2023-12-31")
+    done = run("retention", "list.csv", "--as-of", "2023-12-31", *options)
     assert done.status == 1
     assert "cannot be added up: JPY, USD" in done.err
 
@@ -77,7 +84,7 @@ def test_cohort_labels_stay_text_in_pictures(run, tmp_path):
     (tmp_path / "t.csv").write_text("cohort,0,1,2\n<b>$x$</b>,500,350,290\n=A1\x07,400,290,\n")
     done = run("retention", "t.csv", "--draws", 100, "--report", "r.html")
     page = (tmp_path / "r.html").read_text()
-    survival = base64.b64decode(re.search(r'base64,([^"]+)', page)[1])
+    survival = base64.b64decode(re.search(r'base64,([^"]+)" alt="Some of the cohorts', page)[1])
     assert {"<b>$x$</b>", r"=A1\x07"} <= set(ElementTree.fromstring(survival).itertext())
     assert "<b>$x$" not in page
     assert "too short to check" in page

@@ -28,6 +28,12 @@ def test_a_figure_has_the_digits_that_its_interval_justifies(figures, shown):
     assert f"{estimate.middle}: {estimate.interval}" == shown
 
 
+def test_rounding_never_shows_more_active_customers_than_there_are():
+    assert Estimate(250, 191, 336).interval == "190 to 340"
+    assert Estimate(250, 191, 336).at_most(337).interval == "191 to 336"
+    assert Estimate(250, 191, 336).at_most(400).interval == "190 to 340"
+
+
 def test_rounding_never_contradicts_a_verdict():
     rng = np.random.default_rng(0)
     for lower, upper in np.sort(rng.uniform(1000, 9000, (200, 2))):

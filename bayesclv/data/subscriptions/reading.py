@@ -9,7 +9,7 @@ import narwhals as nw
 import numpy as np
 
 from bayesclv.data.columns import Column, named, usual_matches
-from bayesclv.data.currencies import currencies_in
+from bayesclv.data.currencies import require_one_currency
 from bayesclv.data.dates import DateLike, day_number
 from bayesclv.data.engines import Frame, Table, open_frame
 from bayesclv.data.renewal_checks import read_renewals
@@ -80,11 +80,8 @@ def read_book(
         book = _book_of_renewals(open_frame(table, "renewals table"), unit, as_of, column, keep)
     if fixed:
         return replace(book, rows=book.rows.adding(price=np.full(len(book.rows), price, float)))
-    if "price" in book.rows.columns and frame is not None and len(codes := currencies_in(frame)) > 1:
-        raise ValueError(
-            f"The prices are in several currencies, which cannot be added up: {', '.join(codes[:10])}. Convert them "
-            "to one and drop the column of currencies, or give each currency's subscribers by themselves."
-        )
+    if "price" in book.rows.columns and frame is not None:
+        require_one_currency(frame)
     if "price" in book.rows.columns and (blank := np.isnan(book["price"]) & book.active).any():
         book.rows.refuse(blank & (price is not None), "The price is blank for an active subscriber")
         notice(f"The price is blank for {blank.sum():,} of the active subscribers, so there is no value or MRR.")
