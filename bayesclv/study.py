@@ -15,7 +15,7 @@ from bayesclv.business import defaults
 from bayesclv.business.at_risk import at_risk
 from bayesclv.business.ensemble import Ensemble
 from bayesclv.business.next_purchase import WITHIN, next_purchase
-from bayesclv.business.refresh import Refresh
+from bayesclv.business.refresh import Fits, Refresh
 from bayesclv.business.value import new_customer_value, value
 from bayesclv.business.whole.business import Business, NewCustomers
 from bayesclv.business.whole.forecast import BusinessForecast
@@ -23,9 +23,9 @@ from bayesclv.business.whole.questions import BusinessQuestions
 from bayesclv.data.dates import DateLike, day_number, iso
 from bayesclv.data.engines import Table, aggregate, open_frame
 from bayesclv.data.log import window_of
+from bayesclv.data.options import as_texts
 from bayesclv.data.orders import LogColumns, orders_of
 from bayesclv.data.samples import sample_of
-from bayesclv.data.storing import stored_table
 from bayesclv.data.summary import summarize
 from bayesclv.data.units import Horizon
 from bayesclv.forecast.forecast import Forecast
@@ -160,24 +160,21 @@ class Study(BusinessQuestions, Record):
     ) -> Self:
         """The study of a newer log's customers, without fitting again. The arguments are those of `analyze`.
 
-        The log must hold every customer's whole history. The calendar's level since the fit is learnt from it, and a
-        notice says when a refit is due. `movers` then shows whose forecasts changed most.
+        The log must hold every customer's whole history. The calendar's level and the prices since the fit are learnt
+        from it, and a notice says when a refit is due. `movers` then shows whose forecasts changed most.
         """
-        kept = [*([keep] if isinstance(keep, str) else keep), *self.fit.table_columns]
-        kept += self.acquisition_model.table_columns if self.acquisition_model else []
+        start = self._start()
+        models = [start.fitted.fit, start.fitted.spend, self.acquisition_model]
+        kept = [*as_texts(keep), *(name for model in models if model for name in model.table_columns)]
         with recorded() as notices:
-            orders = orders_of(
-                log, keep=dict.fromkeys(kept + (self.spend.table_columns if self.spend else [])), **columns
-            )
-            last, before = window_of(orders, end, None, columns.get("date_format")).end, day_number(self.end, "end")
-            customers = stored_table(summarize(orders, unit=self.fit.unit or "week", end=iso(last)))
+            orders = orders_of(log, keep=dict.fromkeys(kept), **columns)
+            last = window_of(orders, end, None, columns.get("date_format")).end
+            customers = summarize(orders, unit=self.fit.unit or "week", end=iso(last))
             size = int(aggregate(open_frame(customers, "customer table"), size=nw.len())["size"])
-            spend = self.spend if "amount" in orders.measures else None
-            start = self.refresh or Refresh(self.fit, before, self.size)
-            fit, refresh = start.after(orders, last, size, spend, (self.fit, before))
-        said = [*self.fit.notices, *(spend.notices if spend else ()), *notices]
+            now, refresh = start.after(orders, customers, size, last, self._fits())
+        said = [*self.fit.notices, *(now.spend.notices if now.spend else ()), *notices]
         scored = {"customers": customers, "log": orders.as_log(), "end": pd.Timestamp(iso(last)), "size": size}
-        return replace(self, fit=fit, spend=spend, notices=said, refresh=refresh, **scored)
+        return replace(self, fit=now.fit, spend=now.spend, notices=said, refresh=refresh, **scored)
 
     @property
     def refit_due(self) -> list[str]:
@@ -208,13 +205,20 @@ class Study(BusinessQuestions, Record):
         save(self, path)
 
     def saved_fields(self) -> Mapping[str, object]:
-        made = self.refresh or Refresh(self.fit, day_number(self.end, "end"), self.size)  # updates start from the fit
-        fields = {"fit": made.fitted, "end": iso(made.end), "size": made.size}
+        made, size = self._start().fitted, self._start().size
+        fields = {"fit": made.fit, "spend": made.spend, "end": iso(made.end), "size": size}
         return {**super().saved_fields(), **fields, "customers": None, "log": None, "refresh": None}
 
     @classmethod
     def from_saved_fields(cls, fields: Mapping[str, Any]) -> Self:
         return super().from_saved_fields({**fields, "end": pd.Timestamp(fields["end"])})
+
+    def _fits(self) -> Fits:
+        return Fits(self.fit, self.spend, day_number(self.end, "end"))
+
+    def _start(self) -> Refresh:
+        """What every update starts from."""
+        return self.refresh or Refresh(self._fits(), self.size)
 
     def _known(self) -> Table:
         if self.customers is None:
@@ -278,7 +282,7 @@ def analyze(
     with recorded() as notices:
         is_default = model in (None, defaults.PURCHASE_MODEL) and isinstance(spend, bool) and method == "auto"
         model, spend_model = _models(model, spend, method)
-        kept = [keep] if isinstance(keep, str) else list(keep)
+        kept = as_texts(keep)
         kept += [*model.table_columns, *(spend_model.table_columns if spend_model else ())]
         if not isinstance(acquisition, Acquisition | None):
             raise ValueError("acquisition is an unfitted model, as in acquisition=Acquisition(by='channel').")
@@ -286,7 +290,7 @@ def analyze(
         orders = orders_of(log, keep=dict.fromkeys(kept), **columns)
         window = window_of(orders, end, holdout_end, columns.get("date_format"))
         last = iso(window.holdout_end) if window.has_holdout else None
-        customers = stored_table(summarize(orders, unit=unit, end=iso(window.end), holdout_end=last))
+        customers = summarize(orders, unit=unit, end=iso(window.end), holdout_end=last)
 
         has_amounts = "amount" in orders.measures
         if spend_model and spend is not True and not has_amounts:

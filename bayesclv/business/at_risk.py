@@ -1,17 +1,14 @@
 """Who is slipping away, and what is lost if they have gone."""
 
 import numpy as np
-import pandas as pd
 
-from bayesclv.business.value import value
-from bayesclv.data.engines import Table, finished, in_engine_of, open_frame, to_pandas
+from bayesclv.business.value import MEAN_DRAWS, worth_of
+from bayesclv.data.answers import in_library_of
+from bayesclv.data.engines import Table, open_frame, to_pandas
 from bayesclv.data.rhythm import is_at_risk
 from bayesclv.data.units import Horizon, conversion, unit_name
-from bayesclv.forecast.forecast import Forecast
 from bayesclv.models.purchases.forecaster import PurchaseForecaster, require_forecaster
 from bayesclv.models.spend.fit import SpendFit
-
-DRAWS = 400  # enough for a mean
 
 
 def at_risk(
@@ -44,7 +41,7 @@ def at_risk(
 
     scored = own if len(own) else to_pandas(frame.head(1))  # so that the arguments are checked either way
     worth = worth_of(fit, spend, scored, horizon, discount, margin, seed)
-    alive = fit.thin(DRAWS).p_alive(scored, seed=seed).mean().to_numpy()[: len(own)]
+    alive = fit.thin(MEAN_DRAWS).p_alive(scored, seed=seed).mean().to_numpy()[: len(own)]
     days, name = conversion(unit, "day"), f"{worth.question.name}_at_risk"
     found = own.filter(["customer_id", "count"]).assign(
         usual_gap=own["recency"] / own["frequency"] * days,
@@ -58,23 +55,3 @@ def at_risk(
 def if_alive(worth: np.ndarray, alive: np.ndarray) -> np.ndarray:
     """What customers are worth given that they have not left, since those who have are worth nothing."""
     return np.divide(worth, alive, out=np.zeros(len(worth)), where=alive > 0)
-
-
-def worth_of(
-    fit: PurchaseForecaster,
-    spend: SpendFit | None,
-    table: Table,
-    horizon: Horizon,
-    discount: float,
-    margin: float,
-    seed: int | None,
-) -> Forecast:
-    """Value, or purchases where there are no amounts, from enough draws for a mean."""
-    if spend is None:
-        return fit.thin(DRAWS).purchases(table, horizon, discount, seed=seed)
-    spend = spend.thin(DRAWS) if isinstance(spend, SpendFit) else spend  # `value` refuses anything else
-    return value(fit.thin(DRAWS), spend, table, horizon, discount, margin, seed=seed)
-
-
-def in_library_of(table: Table, found: pd.DataFrame) -> Table:
-    return finished(in_engine_of(open_frame(table, "customer table"), found.reset_index(drop=True)))

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesclv.business.at_risk import DRAWS, in_library_of, worth_of
 from bayesclv.business.ensemble import EnsembleFit
-from bayesclv.business.value import value
+from bayesclv.business.value import MEAN_DRAWS, value, worth_of
+from bayesclv.data.answers import in_library_of
 from bayesclv.data.dates import iso
 from bayesclv.data.engines import Table, open_frame, to_pandas
 from bayesclv.data.log import daily_totals
@@ -23,12 +23,22 @@ from bayesclv.effects.calendar.specification import month_of
 from bayesclv.forecast.streams import stream
 from bayesclv.models.purchases.forecaster import PurchaseForecaster
 from bayesclv.models.spend.fit import SpendFit
+from bayesclv.models.spend.later_prices import with_later_prices
 from bayesclv.notices import counted, notice, recorded
 
 _ENOUGH_CUSTOMERS, _FEWEST_DRAWS = 10_000, 20
-_OTHER_BASE = 1.1
+_OTHER_BASE = 1.1  # a log with this many times more or fewer of the fitted customers is not the same base's
 _DAY_VARIANCE = 0.07  # of a single day's log purchases around its month's, from weekdays, weather and mailings
 _STALE_DAYS, _STALE_SHARE, _FEWEST_JUDGED_DAYS, _SURPRISING = 91, 0.25, 28, 0.005
+
+
+@dataclass(frozen=True)
+class Fits:
+    """A study's purchase `fit` and any `spend` fit, and the last day that they score."""
+
+    fit: PurchaseForecaster
+    spend: SpendFit | None
+    end: int
 
 
 @dataclass(frozen=True)
@@ -36,50 +46,48 @@ class Refresh:
     """What a study that was brought up to date keeps of its past.
 
     Attributes:
-        fitted: The purchase fit as it was made. Every update starts from it.
-        end: The last day of the log that it was fitted to.
-        size: The customers in that log.
+        fitted: The fits as they were made. Every update starts from them.
+        size: The customers in the log that they were fitted to, or 0 if that is not known.
         reasons: Why a refit is due, if it is.
-        earlier: The fit before the latest update, and the last day that it scored.
+        earlier: The fits before the latest update.
         orders: The latest log.
     """
 
-    fitted: PurchaseForecaster
-    end: int
+    fitted: Fits
     size: int
     reasons: Sequence[str] = ()
-    earlier: tuple[PurchaseForecaster, int] | None = None
+    earlier: Fits | None = None
     orders: Orders | None = None
 
-    def after(
-        self, orders: Orders, last: int, size: int, spend: SpendFit | None, earlier: tuple[PurchaseForecaster, int]
-    ) -> tuple[PurchaseForecaster, Self]:
-        """The fit for a log of `size` customers that runs through day `last`, and what to keep of this step."""
-        fit, reasons = self.fitted, []
+    def after(self, orders: Orders, customers: Table, size: int, last: int, earlier: Fits) -> tuple[Fits, Self]:
+        """The fits for a log of `size` customers that runs through day `last`, and what to keep of this step."""
+        fit, end, reasons = self.fitted.fit, self.fitted.end, []
+        spend = self.fitted.spend if "amount" in orders.measures else None
         if calendar := next((effect for effect in fit.effects if isinstance(effect, CalendarEffect)), None):
             check_reaches_back(orders, calendar.first_day, calendar.end_day)
-        if orders.first_day <= self.end < last:
-            since = Since.of(orders, fit.unit or "week", self.end, last)
+        if orders.first_day <= end < last:
+            since = Since.of(orders, fit.unit or "week", end, last)
             fitted = since.scale * len(since.customers)
             if self.size and not 1 / _OTHER_BASE < fitted / self.size < _OTHER_BASE:
                 notice(
-                    f"By {iso(self.end)} this log has {counted(fitted, 'customer')}, and the fitted one had "
+                    f"By {iso(end)} this log has {counted(fitted, 'customer')}, and the fitted one had "
                     f"{self.size:,}. Check that it holds every customer's whole history."
                 )
             fit, reasons = caught_up(fit, since), reasons_to_refit(fit, spend, since, size / fitted)
+            spend = spend and with_later_prices(spend, customers, orders, last)
         if reasons:
             notice(f"A refit is due: {'; '.join(reasons)}.")
-        return fit, replace(self, reasons=reasons, earlier=earlier, orders=orders)
+        return Fits(fit, spend, last), replace(self, reasons=reasons, earlier=earlier, orders=orders)
 
     def movers(self, fit: PurchaseForecaster, spend: SpendFit | None, table: Table, horizon: Horizon) -> Table:
         """The customers of both the earlier table and this one, by the size of the change in their forecast."""
         assert self.earlier
         with recorded(silent=True):
-            earlier = summarize(self.orders, unit=fit.unit or "week", end=iso(self.earlier[1]))
-        sides = []
-        for one, customers in ((self.earlier[0], earlier), (fit, table)):
+            earlier = summarize(self.orders, unit=fit.unit or "week", end=iso(self.earlier.end))
+        sides, spend_before = [], spend and (self.earlier.spend or spend)
+        for buying, spending, customers in ((self.earlier.fit, spend_before, earlier), (fit, spend, table)):
             own = to_pandas(open_frame(customers, "customer table"))
-            worth = worth_of(one, spend, own, horizon, 0, 1, None)
+            worth = worth_of(buying, spending, own, horizon)
             sides.append(own[["customer_id", "frequency"]].assign(worth=worth.mean().to_numpy()))
         both, name = sides[0].merge(sides[1], on="customer_id", suffixes=("_before", "")), worth.question.name
         found = both[["customer_id"]].assign(
@@ -107,7 +115,7 @@ class Since:
     days: pd.DataFrame
 
     @classmethod
-    def of(cls, orders: Orders, unit: str, end: int, last: int) -> "Since":
+    def of(cls, orders: Orders, unit: str, end: int, last: int) -> Self:
         with recorded(silent=True):  # they would say that later customers are left out
             table = to_pandas(open_frame(summarize(orders, unit=unit, end=iso(end)), "customer table"))
             days = daily_totals(orders, end=iso(end), holdout_end=iso(last))
@@ -167,7 +175,7 @@ def reasons_to_refit(fit: PurchaseForecaster, spend: SpendFit | None, since: Sin
         reasons.append(f"the base has grown by {growth - 1:.0%}")
     if days < _FEWEST_JUDGED_DAYS:
         return reasons
-    fit, actual = fit.thin(DRAWS), since.days["repeats"].sum()
+    fit, actual = fit.thin(MEAN_DRAWS), since.days["repeats"].sum()
     bought = np.ravel(fit.purchases(since.customers, since.horizon).repeated().total()) * since.scale
     checks = {"purchases": (actual, bought)}
     if spend and "repeat_spend" in since.days and actual:

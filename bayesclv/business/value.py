@@ -17,6 +17,7 @@ from bayesclv.models.purchases.forecaster import PurchaseForecaster, Scorers, ne
 from bayesclv.models.spend.fit import SpendFit, SpendScorers
 from bayesclv.models.spend.prices import PricePath
 
+MEAN_DRAWS = 400  # enough for a mean
 _FADING_DAYS = 1000  # after so long, a typical base buys at half its present rate
 
 
@@ -78,6 +79,22 @@ def value_from_first_purchase(
 ) -> TimedForecast:
     """`new_customer_value` for each row of a table of customers who have only just been won."""
     return _value(fit, spend, table, horizon, discount, margin, seed, with_first_purchase=True)
+
+
+def worth_of(
+    fit: PurchaseForecaster,
+    spend: SpendFit | None,
+    table: Table,
+    horizon: Horizon,
+    discount: float = 0,
+    margin: float = 1,
+    seed: int | None = None,
+) -> TimedForecast:
+    """Value, or purchases where there are no amounts, from enough draws for a mean."""
+    if spend is None:
+        return fit.thin(MEAN_DRAWS).purchases(table, horizon, discount, seed=seed)
+    _require_fits(fit, spend)
+    return value(fit.thin(MEAN_DRAWS), spend.thin(MEAN_DRAWS), table, horizon, discount, margin, seed=seed)
 
 
 @dataclass(frozen=True)

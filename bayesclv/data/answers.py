@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 
 import narwhals as nw
+import pandas as pd
 
-from bayesclv.data.engines import Table, in_engine_of
+from bayesclv.data.engines import Table, aggregate, count_of, finished, in_engine_of, open_frame
 from bayesclv.data.rows import Columns, Rows
+from bayesclv.data.storing import stored
+from bayesclv.notices import counted
 
 
 def row_coordinates(rows: Rows, labels: Sequence[str]) -> dict[str, object]:
@@ -29,4 +32,15 @@ def answer_table(rows: Rows, scores: Columns, labels: Sequence[str]) -> Table:
     left = rows.lazy.with_columns(*blanks) if blanks else rows.lazy
     types = left.collect_schema()
     right = in_engine_of(left, scored.to_pandas()).with_columns(nw.col(key).cast(types[key]) for key in keys)
-    return left.join(right, on=keys).select(*kept, *scores).to_native()
+    answers = stored(left.join(right, on=keys, how="left").select(*kept, *scores))
+    if unmatched := aggregate(answers, count=count_of(nw.col(next(iter(scores))).is_null()))["count"]:
+        raise ValueError(
+            f"The lazy table has changed in {counted(unmatched, 'row')} since the question was asked, as the last "
+            "digits of a sum can when it is computed again. Write the table out or cache it, and ask again."
+        )
+    return answers.to_native()
+
+
+def in_library_of(table: Table, found: pd.DataFrame) -> Table:
+    """A pandas answer as a table of the same library as the one that was asked about."""
+    return finished(in_engine_of(open_frame(table, "customer table"), found.reset_index(drop=True)))

@@ -14,18 +14,25 @@ RUN_START = "_run_start"  # in a frame sorted by customer, true on each customer
 CODE = "_customer_code"  # in pandas, text ids as integers in the same order, so that the text is hashed only once
 _REDUCTIONS: dict[str, np.ufunc] = {"min": np.fmin, "max": np.fmax, "sum": np.add}
 _PART_ROWS, _MOST_PARTS = 1 << 19, 12
+_DUCKDB_PART_ROWS = 16_000_000
 _THREADS = 2  # more would wait on each other, for the steps that hold Python's lock
 
 
-def in_parts[Result](rows: Frame, work: Callable[[Frame], Result]) -> list[Result]:
-    """The `work` on each of some parts of the rows, which share no customer and are in the order of their ids.
+def in_parts[Result](rows: Frame, size: int, work: Callable[[Frame], Result]) -> list[Result]:
+    """The `work` on each of some parts of the `size` rows, which share no customer. Most frames are one part.
 
-    Only a large pandas frame has several. Its parts run side by side, and each reuses the memory of an earlier one,
-    which is much quicker than getting new memory for every whole column.
+    DuckDB would hold a whole log in memory to group it. In pandas the parts run side by side, in the order of their
+    ids, and each reuses the memory of an earlier one, which is much quicker than getting new memory for whole columns.
     """
-    if not rows.implementation.is_pandas() or len(rows) < 2 * _PART_ROWS:
-        return [work(rows)]
-    table, parts = rows.to_native(), min(len(rows) // _PART_ROWS, _MOST_PARTS)
+    native = rows.to_native()
+    if rows.implementation.is_duckdb() and (parts := size // _DUCKDB_PART_ROWS) > 1:
+        return [work(nw.from_native(native.filter(f"hash(customer_id) % {parts} = {one}"))) for one in range(parts)]
+    if rows.implementation.is_pandas() and (parts := min(size // _PART_ROWS, _MOST_PARTS)) > 1:
+        return _side_by_side(native, parts, work)
+    return [work(rows)]
+
+
+def _side_by_side[Result](table: pd.DataFrame, parts: int, work: Callable[[Frame], Result]) -> list[Result]:
     ids = table[CODE if CODE in table else "customer_id"]
     keys = ids.to_numpy() if pd.api.types.is_numeric_dtype(ids) else pd.factorize(ids, sort=True)[0]
     sample = keys[:: len(keys) // (100 * parts) + 1]

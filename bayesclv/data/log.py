@@ -63,10 +63,11 @@ def daily_totals(
     orders = orders_of(log, **columns)
     window = window_of(orders, end, holdout_end, columns.get("date_format"))
     terms = {"new_customers": (nw.col("day") == nw.col("first_day")).cast(nw.Int64), **repeat_terms(orders)}
-    sums = nw.col(*terms).sum()
-    totals = to_pandas(
-        observed_days(orders, window, lambda days: days.select("day", **terms).group_by("day").agg(sums))
-    )
+
+    def by_day(days: Frame) -> Frame:
+        return nw.from_native(to_pandas(days.select("day", **terms).group_by("day").agg(nw.col(*terms).sum())))
+
+    totals = observed_days(orders, window, by_day).to_native()
     totals = totals.astype({name: float if name in ("repeat_spend", "refunds") else "int64" for name in totals})
     first = totals["day"][totals["new_customers"] > 0].min()
     # A refund that precedes every purchase counts on the first day, so that the totals equal the customer table's.
@@ -119,8 +120,9 @@ def observed_days(orders: Orders, window: Window, reduce: Callable[[Frame], Fram
 
     `reduce` is applied to some whole customers' days at a time, and its results are stacked.
     """
+    size = int(orders.daily.sum())
     if orders.last_day <= window.end and not orders.has_refunds:
-        return stacked(in_parts(orders.rows, lambda rows: reduce(merged_days(replace(orders, rows=rows)))))
+        return stacked(in_parts(orders.rows, size, lambda rows: reduce(merged_days(replace(orders, rows=rows)))))
     day, first_day = nw.col("day"), nw.col("first_day")
 
     def observe(rows: Frame) -> tuple[Frame | None, Counter[str]]:
@@ -137,7 +139,7 @@ def observed_days(orders: Orders, window: Window, reduce: Callable[[Frame], Fram
         observed = reduce(days.filter(first_day <= window.end)) if counts["acquired"] else None
         return observed, Counter({name: count for name, count in counts.items() if count})
 
-    parts = in_parts(orders.rows, observe)
+    parts = in_parts(orders.rows, size, observe)
     counts = sum((own for _, own in parts), Counter[str]())
     if not counts["acquired"]:
         raise ValueError(f"There is no purchase on or before {iso(window.end)}: every day nets to a refund.")

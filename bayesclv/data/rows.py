@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import narwhals as nw
 import numpy as np
@@ -46,6 +46,11 @@ class Rows:
 
     def adding(self, **columns: np.ndarray) -> Self:
         return replace(self, columns=self.columns | columns)
+
+    def taking(self, positions: np.ndarray) -> Self:
+        """The rows at some positions, as an eager table."""
+        frame, columns = nw.maybe_reset_index(self.frame[positions]), select(self.columns, positions)
+        return replace(self, frame=frame, lazy=None, columns=columns, count=self.count[positions])
 
     def refuse(self, bad: np.ndarray, cause: str, fix: str = "") -> None:
         """Refuse the table if any row is `bad`."""
@@ -139,10 +144,14 @@ def label(value: object) -> int | str:
 
 def distinct(columns: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """The position of one row of each distinct kind, sorted by the columns in turn, and each row's kind."""
-    kinds: Any = None
+    packed, size = np.zeros(1, np.int64), 1
     for column in columns:
-        codes, values = pd.factorize(column, sort=True)
-        kinds = codes if kinds is None else pd.factorize(kinds * len(values) + codes, sort=True)[0]
+        codes, values = pd.factorize(column, sort=True, use_na_sentinel=False)
+        if size * len(values) >= 2**63:
+            packed, seen = pd.factorize(packed, sort=True)
+            size = len(seen)
+        packed, size = packed * len(values) + codes, size * len(values)
+    kinds = pd.factorize(packed, sort=True)[0]
     first = np.empty(kinds.max() + 1, np.int64)
     first[kinds] = np.arange(len(kinds))
     return first, kinds.astype(np.int64)

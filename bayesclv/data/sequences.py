@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesclv.data.customers import HISTORY, read_customers
 from bayesclv.data.engines import Table, is_lazy, open_frame
-from bayesclv.data.rows import Rows, distinct, select
+from bayesclv.data.rows import Rows, distinct
 from bayesclv.data.timing import repeat_days
 
 
@@ -29,7 +29,7 @@ class Sequences:
         days, is_repeat = np.repeat(first, x + 1), np.ones(offsets[-1], bool)
         is_repeat[offsets[:-1]] = False
         if x.any():
-            repeats = repeat_days(log, _some(rows, np.flatnonzero(x)))
+            repeats = repeat_days(log, rows.taking(np.flatnonzero(x)))
             repeats.sort_indices()
             days[is_repeat] = repeats.indices + first[x > 0].min()
         return cls(offsets, days)
@@ -72,8 +72,4 @@ def representatives(rows: Rows, most_repeats: int | None) -> Rows:
         count = np.diff(np.floor(np.cumsum(count) * (most_repeats / repeats) + 0.5), prepend=0)
     kept = np.flatnonzero(count)
     kept = kept[np.argsort(rows.columns["last_day"][first[kept]], kind="stable")]
-    return replace(_some(rows, first[kept]), count=count[kept])
-
-
-def _some(rows: Rows, positions: np.ndarray) -> Rows:
-    return Rows(rows.frame[positions], None, select(rows.columns, positions), rows.count[positions], rows.unit)
+    return replace(rows.taking(first[kept]), count=count[kept])

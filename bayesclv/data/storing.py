@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 
 import narwhals as nw
 
-from bayesclv.data.engines import Frame, Table, is_lazy
+from bayesclv.data.engines import Frame, is_lazy
 
 type Store = Callable[[Frame], Frame]
 
@@ -16,10 +16,6 @@ _VIEW = "bayesclv_relation"  # a relation does not expose its connection, but it
 def stored(frame: Frame) -> Frame:
     """The same table, computed now. DuckDB keeps it until the connection closes, on disk if memory is short."""
     return _stored(frame, _new_name())
-
-
-def stored_table(table: Table) -> Table:
-    return stored(nw.from_native(table)).to_native()
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """From a log to one row per customer."""
 
 from collections.abc import Iterable
-from functools import partial
 from typing import Unpack
 
 import narwhals as nw
@@ -14,6 +13,7 @@ from bayesclv.data.log import Window, observed_days, repeat_terms, window_of
 from bayesclv.data.log_checks import check_history
 from bayesclv.data.options import OrderOptions
 from bayesclv.data.orders import Orders, orders_of
+from bayesclv.data.storing import scratch, stored
 from bayesclv.data.units import DAYS, unit_name
 
 _HISTORY = ("customer_id", "frequency", "recency", "T", "monetary_value", "unit", "first_date")
@@ -40,8 +40,8 @@ def summarize(
     """Turn a log of orders into the customer table that the purchase and spend models take.
 
     The rows of one customer on one calendar day are one purchase, unless refunds cancel or exceed them. Guests, failed
-    and cancelled orders and repeats of an order are left out with a notice. The work runs in the log's own engine, and
-    a lazy log is never collected.
+    and cancelled orders and repeats of an order are left out with a notice. The work runs in the log's own engine.
+    Of a lazy log, the customer table is computed once and kept there.
 
     Args:
         log: A pandas, Polars, PyArrow, DuckDB or PySpark table with a row per order or order line.
@@ -82,8 +82,9 @@ def summarize(
     )
     window = window_of(orders, end, holdout_end, date_format)
     check_history(orders, window.holdout_end)
-    sums = observed_days(orders, window, partial(customer_sums, orders=orders, window=window))
-    return customer_table(sums, orders, window, unit, DAYS[unit])
+    with scratch() as store:
+        sums = observed_days(orders, window, lambda days: store(customer_sums(days, orders, window)))
+        return customer_table(sums, orders, window, unit, DAYS[unit])
 
 
 def customer_sums(days: Frame, orders: Orders, window: Window) -> Frame:
@@ -125,7 +126,8 @@ def customer_table(
     if orders.kept:
         table = table.join(_first_values(orders, table), on="customer_id")
     names = [name for name in (*_HISTORY, *_MONEY, *orders.kept, *_HOLDOUT) if name in table.columns]
-    return finished(table.select(names), "customer_id")
+    # A lazy engine's sums differ in their last digits from one scan to the next, and answers are joined on them.
+    return finished(stored(table.select(names)), "customer_id")
 
 
 def _first_values(orders: Orders, table: Frame) -> Frame:

@@ -1,6 +1,7 @@
 import datetime
 from decimal import Decimal
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -277,7 +278,7 @@ def test_integer_ids_of_any_size(offset):
 
 
 @pytest.mark.parametrize("ids", [str, int, float])
-def test_a_large_pandas_log_is_summarised_in_parts_with_the_same_result(monkeypatch, messy_log, ids):
+def test_a_large_log_is_summarised_in_parts_with_the_same_result(monkeypatch, collected, messy_log, ids):
     log = messy_log.dropna()
     # The last customers come after the end, so one part has nobody to keep.
     late = pd.DataFrame({"customer_id": [f"c{i}" for i in range(900, 999)], "date": pd.Timestamp("2024-03-01")})
@@ -289,4 +290,20 @@ def test_a_large_pandas_log_is_summarised_in_parts_with_the_same_result(monkeypa
     with recorded() as in_parts:
         assert_frame_equal(daily_totals(log, **SPLIT), totals)
     assert in_parts == whole
-    assert_frame_equal(clv.summarize(log, keep=["channel"], **SPLIT), pd.DataFrame(by_plain_loops(log)))
+    assert_frame_equal(clv.summarize(log, keep=["channel"], **SPLIT), expected := pd.DataFrame(by_plain_loops(log)))
+    monkeypatch.setattr(grouping, "_DUCKDB_PART_ROWS", 400)
+    relation = duckdb.connect().from_arrow(pa.table(log))
+    assert_frame_equal(collected(clv.summarize(relation, keep=["channel"], **SPLIT)), expected)
+    assert_frame_equal(daily_totals(relation, **SPLIT), totals)
+
+
+def test_no_customer_is_lost_where_a_lazy_engines_sums_vary_between_scans(messy_log):
+    def jittered(relation, name):
+        return relation.select(f"* REPLACE ({name} * (1 + 1e-12 * random()) AS {name})")
+
+    log = messy_log.assign(amount=messy_log["amount"].abs() + 1)
+    customers = clv.summarize(jittered(duckdb.connect().from_arrow(pa.table(log)), "amount"))
+    spend = clv.GammaGamma().with_parameters(p=6, q=4, v=15)
+    assert len(spend.spend(customers).summary()) == log["customer_id"].nunique()
+    with pytest.raises(ValueError, match=r"has changed in \d+ rows since the question was asked"):
+        spend.spend(jittered(customers, "monetary_value")).summary()

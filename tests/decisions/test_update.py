@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import bayesclv as clv
-from bayesclv.business.defaults import POINT_SPEND_MODEL
+from bayesclv.business.defaults import POINT_SPEND_MODEL, SPEND_MODEL
 
 END, MODEL = pd.Timestamp("2024-12-31"), clv.ModifiedBetaGeoNBD(calendar=True)
 
@@ -79,6 +79,25 @@ def test_age_and_new_prices_are_reasons_to_refit(study):
     reasons = study.update(log.assign(amount=log["amount"] * np.where(log["date"] > END, 1.4, 1))).refit_due
     assert reasons[0] == "the fit is 151 days old"
     assert "spend per purchase came out" in reasons[-1]
+
+
+@pytest.mark.filterwarnings("ignore::bayesclv.Notice")
+def test_it_learns_new_prices(tmp_path):
+    def spend(study):
+        return float(study.spend.spend(study.customers).mean().mean())
+
+    log = shop()
+    study = clv.analyze(log[log["date"] <= END], end=END, model=MODEL, spend=SPEND_MODEL, seed=1, draws=100)
+    dearer = log.assign(amount=log["amount"] * np.where(log["date"] > END, 1.3, 1))
+    newer = study.update(dearer)
+    assert spend(study.update(log)) == pytest.approx(40, rel=0.03)
+    assert spend(newer) == pytest.approx(1.3 * 40, rel=0.03)
+    # Those who have bought since are worth no more for having paid the new prices.
+    bought = newer.customers["customer_id"].isin(log["customer_id"][log["date"] > END]).to_numpy()
+    means = newer.spend.spend(newer.customers).mean().to_numpy()
+    assert means[bought].mean() == pytest.approx(means[~bought].mean(), rel=0.02)
+    newer.save(tmp_path / "study.nc")
+    assert spend(clv.load(tmp_path / "study.nc").update(dearer)) == pytest.approx(spend(newer), rel=1e-9)
 
 
 def test_the_same_log_gives_the_same_study_and_a_part_of_it_is_refused(study):

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from bayesclv.data.rows import Rows, select
+from bayesclv.data.rows import Rows
 from bayesclv.data.subscriptions.plans import MONTHLY, Interval
 
 NEVER = 10**6  # a day in the year 4707
@@ -48,13 +47,7 @@ class Book:
 
     def taking(self, rows: np.ndarray, **columns: np.ndarray) -> Self:
         """The rows at some positions, with these columns replaced."""
-        old = self.rows
-        return replace(
-            self,
-            rows=Rows(
-                nw.maybe_reset_index(old.frame[rows]), None, select(old.columns, rows) | columns, old.count[rows]
-            ),
-        )
+        return replace(self, rows=self.rows.taking(rows).adding(**columns))
 
     def by_plan(self, method: Callable[..., np.ndarray], *arguments: np.ndarray) -> np.ndarray:
         """A method of `Interval`, applied to each row's arguments with that row's plan."""

@@ -11,7 +11,7 @@ import pandas as pd
 from bayesclv.data.dates import iso
 from bayesclv.data.periods import first_days, period_numbers
 from bayesclv.data.renewal_checks import with_ages
-from bayesclv.data.rows import Rows, select
+from bayesclv.data.rows import Rows
 from bayesclv.data.subscriptions.book import NEVER, Book
 from bayesclv.data.subscriptions.plans import MONTHLY, Interval
 from bayesclv.data.units import DAYS
@@ -101,10 +101,10 @@ def _without_gaps(rows: Rows) -> Rows:
         return rows
     source = np.repeat(np.arange(len(rows)), within)
     later = np.arange(len(source)) - (np.cumsum(within) - within)[source]
-    columns = select(rows.columns, source) | {"age": rows.columns["age"][source] + later}
-    weight = 1 / ((columns["age"] + 4) * (columns["age"] + 5))  # the departures of a typical shifted-beta-geometric
+    age = rows.columns["age"][source] + later
+    weight = 1 / ((age + 4) * (age + 5))  # the departures of a typical shifted-beta-geometric
     count = (rows.count / np.bincount(source, weight))[source] * weight
-    return Rows(rows.frame[source], None, columns, count, rows.unit)
+    return replace(rows.taking(source).adding(age=age), count=count)
 
 
 def _last_day(
@@ -146,10 +146,10 @@ def _spans(labels: Sequence[int | str], plan: Interval) -> tuple[np.ndarray, np.
                 months = months + 1 - length
             elif (days == first_days(months, "month")).all() and len(set(months)) > 1:
                 length = int(np.diff(np.unique(months)).min())
+            elif len(set(days)) > 1:
+                return days, days + np.diff(np.unique(days)).min() - 1
             else:
-                return days, days + np.diff(np.unique(days)).min() - 1 if len(set(days)) > 1 else plan.renewal(
-                    days, 1
-                ) - 1
+                return days, plan.renewal(days, 1) - 1
     return first_days(months, "month"), first_days(months + length, "month") - 1
 
 

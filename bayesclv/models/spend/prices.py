@@ -32,11 +32,17 @@ PRICES = Movements(drift=0.012, swing=0.02, season=0.015, holidays=0.04, trend=0
 
 @dataclass(frozen=True)
 class Prices(Effect):
-    """The `calendar` of a spend fit, with each month's log price `index` and its number of repeat `purchases`."""
+    """The `calendar` of a spend fit, with each month's log price `index` and its number of repeat `purchases`.
+
+    Once it has seen a newer log, `later` is the index of the days after the calendar's end, by month, and `moved` is
+    the lasting change in the log price that the calendar did not foresee.
+    """
 
     calendar: CalendarEffect
     index: Sequence[float]
     purchases: Sequence[float]
+    later: Sequence[float] = ()
+    moved: float = 0.0
 
     @classmethod
     def declare(cls, graph: Graph, request: Request, rows: Rows) -> Self:
@@ -63,6 +69,9 @@ class Prices(Effect):
         days = np.arange(first.min(), last.max() + 1)
         month = np.clip(month_of(days) - month_of(self.calendar.first_day), 0, len(self.index) - 1)
         price, weight = np.exp(self.index)[month], np.take(self.purchases, month) + 1
+        if self.later:
+            is_later, start = days > self.calendar.end_day, month_of(self.calendar.end_day + 1)
+            price[is_later] = np.exp(np.take(self.later, month_of(days[is_later]) - start, mode="clip"))
         first, last = first - days[0], last - days[0]
         spent, bought = np.cumsum(price * weight), np.cumsum(weight)
         between = (spent[last] - spent[first]) / np.maximum(bought[last] - bought[first], 1)
@@ -77,6 +86,7 @@ class Prices(Effect):
         past, coming = _month_starts(self.calendar.first_day, self.calendar.end_day), _month_starts(end + 1, last)
         starts, logs = self.calendar.log_multiplier(posterior, min(past[0], end), max(past[-1], last), seed)
         was, will_be = (np.exp(logs[:, np.searchsorted(starts, on, side="right") - 1]) for on in (past, coming))
+        will_be *= np.exp(self.moved)
         # The index is one estimate and each draw is another, so each draw says how far the deflated amounts are off.
         return will_be / np.average(was / np.exp(self.index), 1, np.add(self.purchases, 1e-9), keepdims=True)
 
