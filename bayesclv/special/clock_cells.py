@@ -7,8 +7,9 @@ from bayesclv.backend.kernels import inlined, subroutine
 
 # The rows of the table of cells. U and V are A / α and B / β in the middle, and DU and DV their rise over half a cell.
 U, DU, V, DV, P, S, MIDDLE, HALF, LOG_U, LOG_V, LOG_ALIVE, MASS, FALL, SUM, SHARE = range(15)
-# The columns of the table of places: the moments at which a cell's stretch starts and ends, its piece and its lane.
-FROM, TO, PIECE, LANE = range(4)
+# The rows of the table of places: the moments at which each cell's stretch starts and ends. Then, for each run of cells
+# that share them, the piece and the lane, and the cell after the run's last.
+FROM, TO, PIECE, LANE, AFTER = range(5)
 
 
 @inlined
@@ -39,7 +40,7 @@ def evaluate(cells: np.ndarray, places: np.ndarray, size: int, steady: float) ->
     for i in range(size - 1):
         fall[i] = exp(max(later[i] - alive[i], -600.0))  # subnormals are slow
     for i in range(size):
-        mass[i] = places[i, FROM] == places[i, TO]
+        mass[i] = places[FROM, i] == places[TO, i]
         fall[i] = 0.0 if mass[i] else fall[i]
     for i in range(size):
         z, y = du[i] / (1 + u[i]), dv[i] / (1 + v[i])

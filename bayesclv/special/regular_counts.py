@@ -26,10 +26,10 @@ def _log_first_terms(arguments: np.ndarray, results: np.ndarray) -> None:
     """By Horner's rule, which carries the two slopes along."""
     r, z, k, value = arguments[0], arguments[1], arguments[2], results[0]
     by_r, by_z = (results[1], results[2]) if len(results) > 1 else (np.empty(len(r)), np.empty(len(r)))
-    most = 1.0
+    most = 1
     for i in range(len(r)):
-        value[i], by_r[i], by_z[i], most = 0.0, 0.0, 0.0, k[i] if k[i] > most else most
-    for j in range(int(most) - 1, 0, -1):
+        value[i], by_r[i], by_z[i], most = 0.0, 0.0, 0.0, max(most, int(k[i]))
+    for j in range(most - 1, 0, -1):
         for i in range(len(r)):
             weight, rising, rest = (1 / j) if j < k[i] else 0.0, r[i] + (j - 1), 1 + value[i]
             value[i] = weight * rising * z[i] * rest

@@ -12,6 +12,7 @@ dropout clock speeds up exponentially, as in the GGompertz/NBD, each cell gives 
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -61,7 +62,7 @@ class Lanes(NamedTuple):
         piece_stop: The moment at which each piece ends.
         frequency, first, end, piece: For each lane: x, its first and last moments, and the piece of its first history.
         rows: Where each lane's histories start in `last`, and then their number.
-        last: The moment of each history's last purchase, rising within a lane.
+        last: The moment of each history's last purchase, strictly rising within a lane.
     """
 
     times: Array
@@ -95,7 +96,7 @@ def _total(r, alpha, s, beta, g, rest, shared, a0, a1, b0, b1, t, turn, stop, x,
     rates = (r, alpha, s, beta, g, rest, shared, a0, a1, b0, b1)
     logs, by = integrate_lanes(rates, (t, turn, stop, x, born, end, piece, rows, last), count)
     total = 0.0
-    for row in range(len(logs)):
+    for row in range(np.uint64(len(logs))):
         total += count[row] * logs[row]
     return (total,) + by  # noqa: RUF005  Numba cannot unpack into a tuple
 
@@ -106,33 +107,34 @@ def integrate_lanes(rates: tuple, lanes: tuple, count: np.ndarray) -> tuple[np.n
     rows, size = lanes[7], len(rates[0])
     lane, moment, piece = np.zeros((6, size)), np.zeros(len(rates[6])), np.zeros((4, len(rates[7])))
     by = (lane[0], lane[1], lane[2], lane[3], lane[4], lane[5], moment, piece[0], piece[1], piece[2], piece[3])
-    logs, cell_of = np.empty(len(lanes[8])), np.empty(len(lanes[8]), np.int64)
+    logs, cell_of = np.empty(len(lanes[8])), np.empty(len(lanes[8]) + 1, np.int64)
     start, room = 0, 4 * _BATCH + 8  # rows a power of two apart would fight over the same lines of cache
     while start < size:
-        cells, places = np.empty((15, room)), np.empty((room, 4), np.int64)
+        cells, places = np.empty((15, room)), np.empty((5, room), np.int64)
         while start < size:
             stop, used = _cut(rates, lanes, start, cells, places, cell_of)
             if stop == start:
                 break
             steady = 1.0 if rates[4][start] == 0 else 0.0
             cell.evaluate(cells, places, used, steady)
-            for row in range(rows[start], rows[stop]):
-                logs[row] = cells[cell.SUM, cell_of[row]]
-            some = logs[rows[start] : rows[stop]]
-            for row in range(len(some)):
+            some, own = logs[rows[start] : rows[stop]], cell_of[rows[start] : rows[stop]].view(np.uint64)
+            sums, alive, share = cells[cell.SUM], cells[cell.LOG_ALIVE], cells[cell.SHARE]
+            for row in range(np.uint64(len(some))):
+                some[row] = sums[own[row]]
+            for row in range(np.uint64(len(some))):
                 some[row] = log(some[row])
-            for row in range(rows[start], rows[stop]):
-                logs[row] += cells[cell.LOG_ALIVE, cell_of[row]]
-            for i in range(used if len(count) else 0):
-                cells[cell.SHARE, i] = 0.0
+            for row in range(np.uint64(len(some))):
+                some[row] += alive[own[row]]
+            for i in range(np.uint64(used)):
+                share[i] = 0.0
+            for row in range(np.uint64(len(some) if len(count) else 0)):
+                share[own[row]] = count[np.uint64(rows[start]) + row] / sums[own[row]]
             for one in range(start, stop):
-                for row in range(rows[one], rows[one + 1]):
-                    weight = count[row] if len(count) else 0.0
-                    if rates[5][one] > 0:
-                        whole = exp(logs[row]) + rates[5][one]
-                        lane[5, one] += weight / whole
-                        weight, logs[row] = weight * exp(logs[row]) / whole, log(whole)
-                    cells[cell.SHARE, cell_of[row]] += weight / cells[cell.SUM, cell_of[row]]
+                for row in range(rows[one], rows[one + 1] if rates[5][one] > 0 else 0):
+                    whole = exp(logs[row]) + rates[5][one]
+                    lane[5, one] += count[row] / whole if len(count) else 0.0
+                    share[cell_of[row]] *= exp(logs[row]) / whole
+                    logs[row] = log(whole)
             if len(count):
                 cell.differentiate(cells, used, steady)
                 _scatter(rates, lanes[0], lanes[4], cells, places, used, by)
@@ -150,52 +152,53 @@ def aged(growth: float, age: float) -> tuple[float, float]:
     return excess / growth, 1 + excess
 
 
-@subroutine
+@partial(subroutine, _nrt=False)  # counting references would cost more than a cell does
 def _cut(
     rates: tuple, lanes: tuple, start: int, cells: np.ndarray, places: np.ndarray, cell_of: np.ndarray
 ) -> tuple[int, int]:
     """Cut lanes from `start` on into cells. Returns the first lane that is left, and the number of cells."""
     r, alpha, s, beta, growths, _, shared, a0, a1, b0, b1 = rates
     times, next_change, piece_stop, frequency, first, ends, pieces, rows, last = lanes
-    n, room = 0, cells.shape[1] - 4
+    n, run, room = 0, 0, cells.shape[1] - 4
     for lane in range(start, len(r)):
         growth, used = growths[lane], n
         if n >= _BATCH or (growth == 0) != (growths[start] == 0):
             return lane, n
         p, q, over_alpha, over_beta = r[lane] + frequency[lane], s[lane], 1 / alpha[lane], 1 / beta[lane]
-        row, piece, end, born = rows[lane], pieces[lane], ends[lane], times[first[lane]]
-        now = last[row]
-        while True:
-            while row < rows[lane + 1] and last[row] == now:
-                cell_of[row] = n
-                row += 1
-            limit = min(piece_stop[piece], last[row] if row < rows[lane + 1] else end)
+        row, rows_end, piece, end, born = rows[lane], rows[lane + 1], pieces[lane], ends[lane], times[first[lane]]
+        now = upcoming = last[row]
+        is_done = False
+        while not is_done:
             u0, u1, v0, v1 = (
                 a0[piece] * over_alpha,
                 a1[piece] * over_alpha,
                 b0[piece] * over_beta,
                 b1[piece] * over_beta,
             )
-            is_done = now == end  # the last cell has no length, and stands for those who are still alive
-            while n < room:
-                here = np.uint64(now)  # an unsigned index needs no check for counting from the end
-                to = min(next_change[here], limit)
+            stop = min(piece_stop[piece], end)
+            while not is_done and (now < stop or now == end):
+                if n >= room:
+                    return lane, used
+                # Histories come too irregularly for a branch. So every cell is given to the next, until its own comes.
+                cell_of[np.uint64(row)] = n  # an unsigned index needs no check for counting from the end
+                row += upcoming == now
+                upcoming = last[np.uint64(min(row, rows_end - 1))] + (row == rows_end) * (end + 1)
+                here = np.uint64(now)
+                to = min(next_change[here], upcoming, stop)
                 u, du = u0 + u1 * shared[here], u1 * (shared[np.uint64(to)] - shared[here])
                 age, length = times[here] - born, times[np.uint64(to)] - times[here]
-                v, dv, place = v0 + v1 * age, v1 * length, (np.int64(now), np.int64(to), np.int64(piece), lane)
+                v, dv, place = v0 + v1 * age, v1 * length, (np.int64(now), np.int64(to))
                 if growth == 0 and _steepness(p, q, du * (1 + v), dv * (1 + u)) <= _STEEPEST * (1 + u) * (1 + v):
                     _put(cells, places, n, (u + du / 2, du / 2, v + dv / 2, dv / 2, p, q, 0.5, 0.5), place)
                     n += 1
                 else:
                     n = _cut_finer(cells, places, n, (u, du, v0, v1, p, q, growth, age, length), place)
+                is_done = now == end  # the last cell has no length, and stands for those who are still alive
                 now = to
-                if now == limit:
-                    break
-            if n >= room:
-                return lane, used
-            if is_done:
-                break
-            piece += now == piece_stop[piece] and now < end
+            places[cell.PIECE, run], places[cell.LANE, run], places[cell.AFTER, run] = piece, lane, n
+            piece, run = piece + 1, run + 1
+        if n >= room:
+            return lane, used
     return len(r), n
 
 
@@ -209,11 +212,11 @@ def _steepness(p: float, s: float, z: float, y: float) -> float:
 def _put(cells: np.ndarray, places: np.ndarray, n: int, values: tuple, place: tuple) -> None:
     for row in range(8):
         cells[row, np.uint64(n)] = values[row]
-    for column in range(4):
-        places[np.uint64(n), column] = place[column]
+    for row in range(2):
+        places[row, np.uint64(n)] = place[row]
 
 
-@subroutine
+@partial(subroutine, _nrt=False)
 def _cut_finer(cells: np.ndarray, places: np.ndarray, n: int, stretch: tuple, place: tuple) -> int:
     """Add the cells of a stretch that is too steep for one, or on which the dropout clock speeds up."""
     u, du, v0, v1, p, s, growth, age, length = stretch
@@ -239,27 +242,54 @@ def _cut_finer(cells: np.ndarray, places: np.ndarray, n: int, stretch: tuple, pl
 def _scatter(
     rates: tuple, times: np.ndarray, first: np.ndarray, cells: np.ndarray, places: np.ndarray, size: int, by: tuple
 ) -> None:
-    _, alpha, _, beta, growths, _, shared, _, a1, _, b1 = rates
+    """Add the cells' gradients to those of the rates, by runs of cells that share their lane and piece."""
+    _, alpha, _, beta, growths, _, _, a0, a1, b0, b1 = rates
     by_r, by_alpha, by_s, by_beta, by_growth, _, by_shared, by_a0, by_a1, by_b0, by_b1 = by
-    for i in range(size):
-        now, to = np.uint64(places[i, cell.FROM]), np.uint64(places[i, cell.TO])
-        piece, lane = np.uint64(places[i, cell.PIECE]), np.uint64(places[i, cell.LANE])
-        over_alpha, over_beta, growth = 1 / alpha[lane], 1 / beta[lane], growths[lane]
-        age = times[now] + cells[cell.MIDDLE, i] * (times[to] - times[now]) - times[np.uint64(first[lane])]
-        by_a, by_da = cells[cell.FALL, i] * over_alpha, cells[cell.SUM, i] * over_alpha
-        by_b, by_log_db = cells[cell.LOG_ALIVE, i] * over_beta, cells[cell.SHARE, i] * cells[cell.DV, i]
-        by_r[lane] += cells[cell.LOG_U, i]
-        by_s[lane] += cells[cell.LOG_V, i]
-        by_alpha[lane] -= by_a * cells[cell.U, i] + by_da * cells[cell.DU, i]
-        by_beta[lane] -= by_b * cells[cell.V, i] + by_log_db * over_beta
-        by_rise = by_a * cells[cell.MIDDLE, i] + by_da * cells[cell.HALF, i]
-        by_a0[piece] += by_a
-        by_a1[piece] += by_a * shared[now] + by_rise * (shared[to] - shared[now])
-        by_shared[now] += a1[piece] * (by_a - by_rise)
-        by_shared[to] += a1[piece] * by_rise
-        clock, speed = aged(growth, age)
-        by_b0[piece] += by_b
-        by_b1[piece] += by_b * clock + by_log_db / b1[piece]
-        if growth != 0:
+    by_u, by_du, by_v, by_dv = cells[cell.FALL], cells[cell.SUM], cells[cell.LOG_ALIVE], cells[cell.SHARE]
+    u, du, v, dv, middle, half = (
+        cells[cell.U],
+        cells[cell.DU],
+        cells[cell.V],
+        cells[cell.DV],
+        cells[cell.MIDDLE],
+        cells[cell.HALF],
+    )
+    by_log_u, by_log_v, by_rise = u, v, du  # the slopes in a factor on each clock, and in the stretch's own rise
+    for i in range(np.uint64(size)):
+        by_log_u[i] = by_u[i] * u[i] + by_du[i] * du[i]
+    for i in range(np.uint64(size)):
+        by_log_v[i] = by_v[i] * v[i] + by_dv[i] * dv[i]
+    for i in range(np.uint64(size)):
+        by_rise[i] = by_u[i] * middle[i] + by_du[i] * half[i]
+    run = done = 0
+    while done < size:
+        piece, lane = np.uint64(places[cell.PIECE, run]), np.uint64(places[cell.LANE, run])
+        first_cell, done, run = np.uint64(done), places[cell.AFTER, run], run + 1
+        u1, growth = a1[piece] / alpha[lane], growths[lane]
+        by_p = by_q = by_u0 = by_v0 = by_u_factor = by_v_factor = 0.0
+        for i in range(first_cell, np.uint64(done)):
+            by_p, by_q, by_u0, by_v0 = (
+                by_p + cells[cell.LOG_U, i],
+                by_q + cells[cell.LOG_V, i],
+                by_u0 + by_u[i],
+                by_v0 + by_v[i],
+            )
+            by_u_factor, by_v_factor = by_u_factor + by_log_u[i], by_v_factor + by_log_v[i]
+            at_stop, at_start = u1 * by_rise[i], u1 * (by_u[i] - by_rise[i])
+            by_shared[np.uint64(places[cell.FROM, i])] += at_start
+            by_shared[np.uint64(places[cell.TO, i])] += at_stop
+        for i in range(first_cell, np.uint64(done) if growth else first_cell):
+            start, stop = times[places[cell.FROM, i]], times[places[cell.TO, i]]
+            age = start + middle[i] * (stop - start) - times[first[lane]]
+            clock, speed = aged(growth, age)
             bend = age * age * (0.5 + growth * age / 3) if growth * age < 1e-5 else (age * speed - clock) / growth
-            by_growth[lane] += by_b * b1[piece] * bend + by_log_db * age
+            by_growth[lane] += by_v[i] * b1[piece] / beta[lane] * bend + by_dv[i] * dv[i] * age
+        by_r[lane] += by_p
+        by_s[lane] += by_q
+        by_alpha[lane] -= by_u_factor / alpha[lane]
+        by_beta[lane] -= by_v_factor / beta[lane]
+        by_a, by_b = by_u0 / alpha[lane], by_v0 / beta[lane]
+        by_a0[piece] += by_a
+        by_b0[piece] += by_b
+        by_a1[piece] += (by_u_factor - a0[piece] * by_a) / a1[piece]
+        by_b1[piece] += (by_v_factor - b0[piece] * by_b) / b1[piece]

@@ -1,4 +1,4 @@
-"""How fast are the models with regular timing and with two clocks? Run `python -m tests.benchmarks.clocks [draws]`.
+"""How fast are the models with regular timing, two clocks or returns? Run `python -m tests.benchmarks.clocks [draws]`.
 
 Each row is a warm fit of 4 chains. The apparel row needs CLVTools' data in ../shared/data, and is skipped without it.
 """
@@ -19,6 +19,8 @@ MODELS = [
     clv.ParetoNBD(calendar=True),
     clv.ParetoNBD(tenure=True),
     clv.GammaGompertzNBD(),
+    clv.PaceLadder(),
+    clv.PaceLadder(calendar=True),
 ]
 
 

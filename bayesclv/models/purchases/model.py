@@ -203,7 +203,7 @@ class PurchaseModel(MixtureModel[PurchaseFit]):
             first, end = int(columns["first_day"].min()) + 1, int(columns["end_day"][0])
             effects.append(CalendarEffect.learn("purchase", calendar, first, end, request.method))
         if self.is_dated:
-            timeline, readings = declare_timeline(graph, effects, further.get("k"), request.log, rows)
+            timeline, readings = declare_timeline(graph, effects, self.k, request.log, rows)
 
         def likelihood(columns: Columns, count: np.ndarray, data: Data) -> Array:
             profiles = structure.profiles(columns)

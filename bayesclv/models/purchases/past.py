@@ -68,10 +68,12 @@ class SharedClock:
 
     def reader(self, name: str, rows: np.ndarray | slice, column: str) -> Callable[[State], Array]:
         """The purchase clock of some rows on the day in one of their columns."""
-        first, day = (
-            self._data(f"{name}_{key}", self.moments(self._columns[key][rows])) for key in ("first_day", column)
-        )
-        return lambda state: take(state.readings, day) - take(state.readings, first)
+        return self.between(name, rows, "first_day", column)
+
+    def between(self, name: str, rows: np.ndarray | slice, *columns: str) -> Callable[[State], Array]:
+        """How far their purchase clock runs from the day in one column to the day in another."""
+        start, stop = (self._data(f"{name}_{key}", self.moments(self._columns[key][rows])) for key in columns)
+        return lambda state: take(state.readings, stop) - take(state.readings, start)
 
 
 class OwnClocks(SharedClock):
@@ -103,3 +105,7 @@ class OwnClocks(SharedClock):
             return take(offset, piece) + take(speed, piece) * take(state.readings, day)
 
         return read
+
+    def between(self, name: str, rows: np.ndarray | slice, *columns: str) -> Callable[[State], Array]:
+        start, stop = (self.reader(name, rows, column) for column in columns)
+        return lambda state: stop(state) - start(state)

@@ -31,9 +31,7 @@ from bayesclv.special.clock import Clock
 type Term = Callable[[np.ndarray], np.ndarray]  # from draws' numbers to a part of the log-likelihood over (draw, row)
 
 
-def declare_timeline(
-    graph: Graph, effects: Sequence[Effect], k: Array | None, log: Table, rows: Rows
-) -> tuple[Timeline, Array]:
+def declare_timeline(graph: Graph, effects: Sequence[Effect], k: int, log: Table, rows: Rows) -> tuple[Timeline, Array]:
     """Add the effects over time, and the likelihood of when purchases fell. Also returns the shared clock by day."""
     calendar = next((effect for effect in effects if isinstance(effect, CalendarEffect)), None)
     scheduled = [effect for effect in effects if isinstance(effect, Scheduled)]
@@ -44,7 +42,7 @@ def declare_timeline(
     timeline = Timeline(conversion("day", rows.unit), changes, [effect.schedule(rows) for effect in scheduled], days)
     schedules = _on_purchases(timeline)
     keys = ["first_day", *(key for one in schedules for key in one.keys)] if schedules else []
-    purchases, count = repeat_counts(log, rows, keys if k is None else [*keys, "previous_day"])
+    purchases, count = repeat_counts(log, rows, keys if k == 1 else [*keys, "previous_day"])
     purchases, count = select(purchases, count > 0), count[count > 0]
     terms = [
         (
@@ -55,7 +53,7 @@ def declare_timeline(
     ]
     if calendar:
         repeats = np.bincount(purchases["last_day"] - days[1], count, len(days) - 1)
-        daily = calendar.declare(graph, 0.5 * repeats)
+        daily = calendar.declare(graph, 0.5 * k * repeats)  # a purchase is k events
         terms.append((graph.data("daily_repeats", repeats) * daily).sum())
         elapsed = arrays.cumsum(arrays.exp(daily)) * graph.data("day_length", timeline.day_length)
         readings = elapsed[graph.data("day_index", np.maximum(days - days[1], 0))] * graph.data(
@@ -63,11 +61,12 @@ def declare_timeline(
         )
     else:
         readings = graph.data("readings", (days - days[0]) * timeline.day_length)
-    if k is not None and len(count):
+    if k > 1 and len(count):
         purchases = {"first_day": purchases["previous_day"], "end_day": np.full(len(count), days[-1])} | purchases
         clock = _purchase_timeline(timeline).clock(purchases, lambda name, values: graph.data(f"gap_{name}", values))
         logs = _log_gaps(clock)(State({}, graph.model, readings=readings))
-        terms.append(log_gap_factor(k, graph.data("gaps", count.sum()), (graph.data("gap_count", count) * logs).sum()))
+        total = (graph.data("gap_count", count) * logs).sum()
+        terms.append(log_gap_factor(graph.model["regularity"], graph.data("gaps", count.sum()), total))
     if terms:
         pm.Potential("timing", sum(terms[1:], terms[0]), model=graph.model)
     return timeline, readings
@@ -132,5 +131,5 @@ def _purchase_timeline(timeline: Timeline) -> Timeline:
 
 
 def _log_gaps(clock: SharedClock) -> Callable[[State], Array]:
-    start, stop = (clock.reader(column, slice(None), column) for column in ("previous_day", "last_day"))
-    return lambda state: arrays.log(stop(state) - start(state))
+    gaps = clock.between("between", slice(None), "previous_day", "last_day")
+    return lambda state: arrays.log(gaps(state))
