@@ -24,6 +24,14 @@ def draw_blocks(draws: int, rows: slice) -> list[np.ndarray]:
     return [np.arange(start, min(start + size, draws)) for start in range(0, draws, size)]
 
 
+def keep_freed_memory() -> None:
+    """Have the allocator keep freed arrays for the next tile or gradient, which would otherwise fault them in again.
+
+    glibc hands memory back to the system until it has seen a block this large freed. The block is never touched.
+    """
+    np.empty(31 << 20, np.uint8)
+
+
 def in_parallel[Task, Result](
     work: Callable[[Task], Result], tasks: Iterator[Task], total: int
 ) -> Iterator[tuple[Task, Result]]:
@@ -34,9 +42,7 @@ def in_parallel[Task, Result](
         with np.errstate(all="ignore"):
             return work(task)
 
-    # glibc hands freed memory back to the system, to be faulted in again for each tile, until it has seen a block this
-    # large freed. The block is never touched.
-    np.empty(31 << 20, np.uint8)
+    keep_freed_memory()
     progress, done = Progress("Forecasting"), 0
     waiting: deque[tuple[Task, Future[Result]]] = deque()
     with ThreadPoolExecutor(CORES) as pool:

@@ -32,7 +32,7 @@ class Graph:
         self.used: dict[str, Prior] = {}
         self.offered: list[str] = []
         self.reported: list[str] = []
-        self.warps: dict[str, Warp] = {}
+        self.warps: dict[str | tuple[str, ...], Warp] = {}
         self._observed: tuple[Likelihood, Columns, np.ndarray] | None = None
         self._dims: str | None = None
         self._suffix = ""
@@ -96,6 +96,11 @@ class Graph:
         """Add the likelihood of a table's merged rows. It must pass all that it reads of them through its `Data`."""
         pm.Potential(LIKELIHOOD, likelihood(columns, count, self.data), model=self.model)
         self._observed = likelihood, columns, count
+
+    @property
+    def rows(self) -> int:
+        """The merged rows that it observes."""
+        return len(self._observed[2]) if self._observed else 0
 
     @double_precision()
     def target(self) -> Target:

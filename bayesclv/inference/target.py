@@ -12,11 +12,12 @@ from pytensor.graph.replace import graph_replace
 from bayesclv.backend.arrays import Array
 from bayesclv.backend.native import NativeDensity
 from bayesclv.backend.plain import over_rows
+from bayesclv.backend.tiles import keep_freed_memory
 
 LOG_PRIOR = "log prior of "
 LIKELIHOOD = "likelihood"
 
-type Warp = Callable[[Array], tuple[Array, Array]]  # a rising function of the whole real line, with its slope
+type Warp = Callable[..., tuple[Array, ...]]  # a one-to-one function of real numbers, then its slope or determinant
 
 
 class Target:
@@ -28,7 +29,7 @@ class Target:
     Args:
         model: The model.
         reported: The variables to give for each draw, beside the log prior of each free one.
-        warps: For some free scalars, their unconstrained value from a coordinate that is easier to sample.
+        warps: For a free scalar or a few together, the unconstrained values from coordinates that are easier to sample.
         parts: Data by name, for each of some parts of the table. The potential `LIKELIHOOD` is summed over them.
     """
 
@@ -36,9 +37,10 @@ class Target:
         self,
         model: pm.Model,
         reported: Sequence[str],
-        warps: Mapping[str, Warp],
+        warps: Mapping[str | tuple[str, ...], Warp],
         parts: Sequence[Mapping[str, np.ndarray]],
     ) -> None:
+        keep_freed_memory()
         self.model, self.reported = model, reported
         position = pt.dvector("position")
         self.slices, placed = self._lay_out(position)
@@ -48,9 +50,10 @@ class Target:
         variables = [*model.free_RVs, *model.potentials]
         terms = {rv.name: term.sum() for rv, term in zip(variables, model.logp(variables, sum=False), strict=True)}
         likelihood, prior = terms.pop(LIKELIHOOD, 0.0), pt.add(*(terms.pop(rv.name) for rv in model.free_RVs))
-        for name, warp in warps.items():
-            value = model.rvs_to_values[model[name]]
-            placed[value], slope = warp(placed[value])
+        for names, warp in warps.items():
+            own = [model.rvs_to_values[model[name]] for name in ([names] if isinstance(names, str) else names)]
+            *warped, slope = warp(*(placed[value] for value in own))
+            placed.update(zip(own, warped, strict=True))
             prior += pt.log(slope)
         once = pytensor.shared(np.ones(2), "once")  # the weights of the prior and of other potentials, in a part
         density = likelihood + once[0] * prior + sum(once[1] * term for term in terms.values())

@@ -76,9 +76,16 @@ def declare_wave_variances(
     """
     drift = graph.parameter("drift_sd", Prior("LogNormal", mu=np.log(typical_drift), sigma=spreads[0]))
     swing = graph.parameter("swing_sd", Prior("LogNormal", mu=np.log(typical_swing), sigma=spreads[1]))
+    graph.warps[drift.name, swing.name] = _from_size_and_ratio
     persistence = graph.parameter("swing_persistence", Prior("Beta", alpha=2, beta=brevity))
     cosines = graph.data("wave_cosines", _cosines(periods))
     return drift**2 / (2 - 2 * cosines) + swing**2 * _spectrum(persistence, cosines)
+
+
+def _from_size_and_ratio(size: TensorVariable, ratio: TensorVariable) -> tuple[TensorVariable, TensorVariable, float]:
+    """The logs of drift and swing. Data fix their joint size but hardly their ratio, which in logs is a bent ridge."""
+    swing = size - pt.softplus(-2 * ratio) / 2
+    return swing - ratio, swing, 1.0
 
 
 def declare_levels(
