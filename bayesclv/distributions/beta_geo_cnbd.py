@@ -66,6 +66,10 @@ class BetaGeoCNBDProcess(BetaGeoNBDProcess):
         phases = log_first_terms(self.r + self.k * x, self.silent / (self.alpha + T), self.k)
         return self._irregular(x).log_alive(x, T) + phases
 
+    @classmethod
+    def is_plain_without_repeats(cls) -> bool:
+        return cls.irregular.is_plain_without_repeats()
+
     def log_likelihood(self, x: Array, t_x: Array, T: Array) -> Array:
         rest = BetaGeoNBDProcess.log_likelihood(replace(self, silent=T - t_x), x, t_x, T)
         return rest + log_mean_gap_factor(self.k, x, t_x)

@@ -54,6 +54,10 @@ class BetaGeoNBDProcess(PurchaseProcess):
     def log_alive(self, x: Array, T: Array) -> Array:
         return -(self.r + x) * log1p(T / self.alpha)
 
+    @classmethod
+    def is_plain_without_repeats(cls) -> bool:
+        return not cls.first_chances
+
     def survivor(self, x: Array, T: Array) -> "BetaGeoNBDProcess":
         return BetaGeoNBDProcess(self.r + x, self.alpha + T, self.a, self.b + (x + self.first_chances))
 

@@ -56,6 +56,11 @@ class PurchaseProcess(Formulas):
         """The part of last + now that belongs to customers who are still alive."""
         raise NotImplementedError
 
+    @classmethod
+    def is_plain_without_repeats(cls) -> bool:
+        """Whether `log_common` and `log_last` at x = 0 are the same for everyone, so that each is needed only once."""
+        return False
+
     def log_likelihood(self, x: Array, t_x: Array, T: Array) -> Array:
         return self.log_common(x) + arrays.logaddexp(self.log_last(x, t_x, T), self.log_now(x, T))
 

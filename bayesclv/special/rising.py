@@ -25,22 +25,31 @@ def log_beta_survival(a: Array, b: Array, trials: Array) -> Array:
 
 @kernel
 def log_rising_rows(arguments: np.ndarray, results: np.ndarray) -> None:
+    """Short loops let the processor overlap more rows than one long chain of dependent steps would."""
     base, steps, value = arguments[0], arguments[1], results[0]
-    for i in range(len(base)):
-        low = base[i] + _SHIFT
-        high = low + steps[i]
+    size = np.uint64(len(base))  # with a signed index, the loops that hold another do not use vector instructions
+    for i in range(size):
+        inverse = 1 / (base[i] + _SHIFT)
         excess, scale = 0.0, 1.0  # excess / scale + 1 is the product of (base + k + steps) / (base + k)
         for k in range(_SHIFT):
-            factor, extra = (base[i] + k) * (1 / low), steps[i] * (1 / low)
+            factor, extra = (base[i] + k) * inverse, steps[i] * inverse
             excess, scale = excess * (factor + extra) + scale * extra, scale * factor
-        stirling = (low - 0.5) * log1p(steps[i] / low) + steps[i] * (log(high) - 1)
-        value[i] = stirling + (_stirling_tail(high) - _stirling_tail(low)) - log1p(excess / scale)
-    if len(results) > 1:
-        by_base, by_steps = results[1], results[2]
-        for i in range(len(base)):
-            remainder = _digamma_remainder(base[i] + steps[i])
-            by_base[i] = log1p(steps[i] / (base[i] + _SHIFT)) + (remainder - _digamma_remainder(base[i]))
-            by_steps[i] = log(base[i] + steps[i] + _SHIFT) + remainder
+        value[i] = excess / scale
+    for i in range(size):
+        low = base[i] + _SHIFT
+        value[i] = (_stirling_tail(low + steps[i]) - _stirling_tail(low)) - log1p(value[i])
+    # The value and the slopes share two logs, which wait in the slopes' rows.
+    by_base, by_steps = (results[1], results[2]) if len(results) > 1 else (np.empty(len(base)), np.empty(len(base)))
+    for i in range(size):
+        by_base[i] = log1p(steps[i] / (base[i] + _SHIFT))
+    for i in range(size):
+        by_steps[i] = log(base[i] + _SHIFT + steps[i])
+    for i in range(size):
+        value[i] += (base[i] + (_SHIFT - 0.5)) * by_base[i] + steps[i] * (by_steps[i] - 1)
+    for i in range(size if len(results) > 1 else np.uint64(0)):
+        remainder = _digamma_remainder(base[i] + steps[i])
+        by_base[i] += remainder - _digamma_remainder(base[i])
+        by_steps[i] += remainder
 
 
 @inlined

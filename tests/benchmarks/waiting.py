@@ -27,8 +27,8 @@ def calls(folder):
     table = study.customers.assign(age=np.random.default_rng(1).normal(40, 10, study.size))
     model = clv.BetaGeoNBD(covariates="age")
     model.fit(table[:500], method="map").purchases(table[:9], "1 year", 0.1).mean()  # compiles
-    fit, seconds = clock(lambda: model.fit(table, method="auto", draws=250, seed=1))
-    yield ["BG/NBD with a continuous covariate on all of CDNOW, 4 × 250 draws by `auto`", seconds]
+    fit, seconds = clock(lambda: model.fit(table, seed=1))
+    yield ["BG/NBD with a continuous covariate on all of CDNOW", seconds]
     yield ["Its mean purchases", clock(lambda: fit.purchases(table, "1 year", 0.1).mean())[1]]
 
 

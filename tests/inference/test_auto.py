@@ -122,3 +122,13 @@ def test_a_short_run_is_called_healthy_only_by_the_usual_standard(rhat, ess, hea
     found = Diagnostics(0, rhat, ess, needed=40)
     assert not found.problems
     assert ("healthy" in str(found)) == healthy
+
+
+def test_the_default_is_nuts_until_a_table_has_many_distinct_rows(cdnow):
+    model = clv.BetaGeoNBD()
+    assert "tree_depth" in model.fit(cdnow.assign(count=100), seed=1).idata["sample_stats"]
+    table = model.simulate(12_000, np.linspace(20, 60, 12_000), r=0.5, alpha=5, a=1, b=3, seed=1)
+    fit, exact = model.fit(table, seed=1), model.fit(table, method="nuts", draws=500, seed=1).summary()
+    assert fit.idata["sample_stats"].n_steps.max() == 1
+    for figure in ("mean", "sd", "lower", "upper"):
+        np.testing.assert_allclose((fit.summary()[figure] - exact[figure]) / exact["sd"], 0, atol=0.2)

@@ -21,6 +21,8 @@ from bayesclv.models.base.metadata import Metadata
 from bayesclv.notices import notice, recorded
 from bayesclv.records import Record
 
+_MANY_ROWS = 10_000  # from here a posterior is usually near normal, and gradients are most of a fit's time
+
 
 @dataclass(frozen=True)
 class Request:
@@ -63,7 +65,7 @@ class Model[FitType](Record):
         self,
         table: Table,
         *,
-        method: str = "nuts",
+        method: str | None = None,
         chains: int = 4,
         draws: int = 1000,
         seed: int | None = None,
@@ -75,18 +77,20 @@ class Model[FitType](Record):
         Args:
             table: The model's kind of table, from any supported library.
             method: "nuts" samples the posterior, and "auto" does so more quickly where it is nearly normal. "laplace"
-                samples its normal approximation. "map" and "mle" give a point.
+                samples its normal approximation. "map" and "mle" give a point. The default is "nuts", or "auto" for a
+                table of over 10,000 distinct rows.
             chains: The number of chains.
             draws: The draws kept in each chain.
             seed: Fixes the fit and, by default, its forecasts.
             unit: The fit's unit of time. A table with a `unit` column is converted; one without is taken to be in it.
             log: The order log behind the table, which calendar effects need.
         """
-        if method not in METHODS:
+        if method not in (None, *METHODS):
             raise ValueError(f"method must be one of {', '.join(map(repr, METHODS))}, not {method!r}.")
         chains, draws, seed = require_whole("chains", chains, 1), require_whole("draws", draws, 1), chosen_seed(seed)
         with recorded() as notices:
-            graph, metadata, training = self._graph(table, unit, log, method, splits=True)
+            graph, metadata, training = self._graph(table, unit, log, method or "nuts", splits=True)
+            method = method or ("auto" if graph.rows > _MANY_ROWS else "nuts")
             run = partial(infer, method=method, chains=chains, draws=draws)
             posterior = joined(
                 [run(part.target(), seed=seed + n) for n, part in enumerate([graph, *graph.independent])]

@@ -96,7 +96,10 @@ class Histories:
         keys = [clock.index, *keys] if clock and times else keys
         # Neighbours share a vector loop, so those that cost alike go together.
         order = [*keys, columns["frequency"]] if self._process_type.cost_follows_time else [columns["frequency"], *keys]
-        first, index = distinct([self._profiles.index, *order])
+        order = [self._profiles.index, *order]
+        if name != "now" and self._process_type.is_plain_without_repeats():
+            order = [key * (columns["frequency"] > 0) for key in order]
+        first, index = distinct(order)
         pick = self._profiles.picker(first, data, name)
         given = {} if clock else {time: data(f"{name}_{time}", columns[time][first]) for time in times}
         readers = {time: clock.reader(f"{name}_{time}", first, _DAYS[time]) for time in times} if clock else {}
