@@ -15,6 +15,7 @@ from bayesclv.data.checks import require_probability, require_whole
 from bayesclv.data.dates import DateLike, day_number, iso
 from bayesclv.data.engines import Table, open_frame, to_pandas
 from bayesclv.data.experiments import Experiment, experiment_of
+from bayesclv.data.log_checks import check_history, check_no_late_strays
 from bayesclv.data.orders import LogColumns, Orders, orders_of
 from bayesclv.data.summary import summarize
 from bayesclv.data.units import Horizon, horizon_in
@@ -96,13 +97,16 @@ def lift(
         **columns: How to read the log, as in `summarize`.
 
     Raises:
-        ValueError: If the groups overlap, are too small, or plainly differed before the campaign.
+        ValueError: If the groups overlap, are too small, or plainly differed before the campaign, or if
+            `summarize` would refuse the log.
     """
     require_whole("draws", draws, 1, 10_000_000)
     days_ahead = horizon_in("day", horizon)
     if np.isinf(days_ahead):
         raise ValueError('The future value is not discounted, so it needs a horizon, such as horizon="12 months".')
     orders = orders_of(log, **columns)
+    check_no_late_strays(orders)
+    check_history(orders, orders.last_day)
     first, last = (
         day_number(day, name, columns.get("date_format")) for name, day in {"start": start, "end": end}.items()
     )

@@ -2,7 +2,6 @@
 
 import numbers
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from bayesclv.notices import counted
 SHOWN_ROWS = 5
 
 
-def require_whole(name: str, value: Any, least: int, most: int | None = None, meaning: str = "") -> int:
+def require_whole(name: str, value: object, least: int, most: int | None = None, meaning: str = "") -> int:
     """An argument that must be a whole number in a range. Its `meaning` explains it in the refusal."""
     if not isinstance(value, numbers.Integral) or int(value) < least or (most is not None and int(value) > most):
         span = f"of {least} or more" if most is None else f"from {least} to {most:,}"

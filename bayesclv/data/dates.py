@@ -3,7 +3,6 @@
 import datetime
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import narwhals as nw
 import numpy as np
@@ -177,7 +176,7 @@ def _each(texts: Sequence[str], read: Callable[[str], int | None]) -> dict[str, 
     return {text: day for text in texts if (day := read(text)) is not None}
 
 
-def _day(year: Any, month: Any, day: Any) -> int | None:
+def _day(year: str, month: str, day: str) -> int | None:
     century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900
     try:
         return datetime.date(int(year) + century, int(month), int(day)).toordinal() - _EPOCH

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import narwhals as nw
 import numpy as np
@@ -92,7 +91,7 @@ def experiment_of(
     return Experiment(ids, np.arange(len(ids)) < len(groups["treated"]), days, start)
 
 
-def _group(name: str, ids: Any) -> pd.Index:
+def _group(name: str, ids: Iterable[object]) -> pd.Index:
     if isinstance(ids, str) or not isinstance(ids, Iterable) or hasattr(ids, "columns"):
         raise ValueError(f"{name}= is a list or one column of customer ids, not {type(ids).__name__}.")
     values = pd.Index(list(ids) if not hasattr(ids, "to_numpy") else np.asarray(ids))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import narwhals as nw
 import numpy as np
@@ -126,7 +125,7 @@ def rows_by_day(rows: Frame, measures: Sequence[str]) -> tuple[pd.Series, dict[s
     }
 
 
-def _codes(table: pd.DataFrame) -> tuple[np.ndarray, Any]:
+def _codes(table: pd.DataFrame) -> tuple[np.ndarray, pd.Index | pd.api.extensions.ExtensionArray | None]:
     """Small integers in the order of the ids, and the id of each unless the ids are such integers already."""
     ids = table["customer_id"]
     if CODE in table:

@@ -59,11 +59,11 @@ def with_customers(rows: Frame, name: str, guests: Sequence[str] | None, *, zero
     return rows.with_columns(_known=known.fill_null(False) if nobody else known)
 
 
-def spelled_as_in_logs(ids: pd.Index) -> pd.Index:
+def spelled_as_in_logs(ids: pd.Index, *, usual_guests: bool = False) -> pd.Index:
     """Ids from some other list, as text in the one spelling that a log gives them. A blank one is missing."""
     codes, distinct = pd.factorize(ids.astype(str), use_na_sentinel=False)
     frame = nw.from_native(pd.DataFrame({"customer_id": distinct}))
-    return pd.Index(_respelled(frame, usual_guests=False).to_native()["customer_id"])[codes]
+    return pd.Index(_respelled(frame, usual_guests=usual_guests).to_native()["customer_id"])[codes]
 
 
 def _with_text_ids(rows: Frame, name: str, *, usual_guests: bool) -> tuple[Frame, list[str | int]]:

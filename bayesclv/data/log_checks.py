@@ -50,6 +50,15 @@ def check_last_days(orders: Orders) -> None:
     )
 
 
+def check_no_late_strays(orders: Orders) -> None:
+    """Refuse a few rows long after all others, for a caller that has no `end=` to stop short of them."""
+    if "dates" not in orders.trusted and (last := last_day_before_strays(orders.daily)) is not None:
+        raise ValueError(
+            f"The log all but stops on {iso(last)}, yet has {counted(orders.daily.loc[last + 1 :].sum(), 'row')} up "
+            f"to {iso(orders.last_day)}, so a date is mistyped or orders are missing. Correct the log. {TRUST_DATES}"
+        )
+
+
 def check_reaches_back(orders: Orders, first_day: int, end_day: int) -> None:
     """Refuse to score a log that starts well after the one that was fitted, which ran between those days."""
     is_late = orders.first_day > first_day + max(30, (end_day - first_day) / 10)

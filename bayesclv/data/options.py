@@ -58,7 +58,7 @@ def check_options(options: Mapping[str, Any]) -> None:
         raise ValueError("Give rates= to convert the currencies, or only_currency= to choose one, not both.")
 
 
-def as_texts(option: Any) -> list[str]:
+def as_texts(option: object) -> list[str]:
     """An option that takes one value or several, as a list."""
     if option is None or option is False:
         return []

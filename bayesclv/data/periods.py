@@ -13,8 +13,15 @@ def period_numbers(days: np.ndarray, unit: str) -> np.ndarray:
 
 
 def first_days(periods: np.ndarray, unit: str) -> np.ndarray:
-    """The day number on which each of some months, quarters or years starts."""
+    """The day number on which each of some calendar periods starts."""
+    if unit not in MONTHS:
+        return periods * 7 - 3 if unit == "week" else periods
     return np.asarray(periods * MONTHS[unit]).astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
+
+
+def timestamps(days: np.ndarray) -> np.ndarray:
+    """Day numbers as their midnights, which is how pandas and xarray hold dates."""
+    return days.astype(np.int64).astype("datetime64[D]").astype("datetime64[s]")
 
 
 def period_labels(days: np.ndarray, unit: str) -> list[str]:
@@ -22,10 +29,5 @@ def period_labels(days: np.ndarray, unit: str) -> list[str]:
     periods = period_numbers(days, unit)
     if unit == "quarter":
         return [f"{1970 + period // 4}-Q{period % 4 + 1}" for period in periods]
-    if unit == "week":
-        periods = periods * 7 - 3
-    return (
-        periods.astype({"year": "datetime64[Y]", "month": "datetime64[M]"}.get(unit, "datetime64[D]"))
-        .astype(str)
-        .tolist()
-    )
+    starts = first_days(periods, unit).astype("datetime64[D]")
+    return np.datetime_as_string(starts, "Y" if unit == "year" else "M" if unit == "month" else "D").tolist()

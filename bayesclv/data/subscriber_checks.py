@@ -14,6 +14,7 @@ from bayesclv.data.engines import Frame, aggregate, count_of, distinct_values, p
 from bayesclv.data.log_checks import last_day_before_strays
 from bayesclv.data.orders import LAST_DAY
 from bayesclv.data.statuses import FALSE, TRUE
+from bayesclv.data.subscriptions.plans import Interval
 from bayesclv.data.units import DAYS
 from bayesclv.notices import counted, tell
 
@@ -29,13 +30,6 @@ _PLAN = re.compile(
     r"|(?:billing|plan|interval|cycle|period|term)(?:in)?months|billing|(?:billing|subscription)type"
 )
 _MULTIPLE = re.compile(r"(?:billing|plan)?intervalcount|billinginterval|billingperiod")
-_LENGTHS = {
-    "half a year": r"semi.?annual|bi.?annual|half.?year|\b6.?mo",
-    "year": r"year|annual|\byr\b|\b12.?mo|\bp?1y\b",
-    "quarter": r"quarter|\b3.?mo",
-    "month": r"month|\bmo\b|\bp?1m\b",
-    "week": r"week",
-}
 _BRISK = 10  # sign-ups in a period, for the last of them to mark the day on which the list was made
 
 
@@ -146,8 +140,6 @@ def _by_day(rows: Frame, name: str) -> pd.Series:
 
 
 def _length(plan: str) -> str | None:
-    """The time between renewals that a plan's name gives, if any."""
-    words = re.sub(r"_|\.0\b", " ", plan.casefold())
-    length = next((length for length, pattern in _LENGTHS.items() if re.search(pattern, words)), None)
-    several = re.match(r"\s*([2-9]|[1-9]\d)\s*(week|month|year)", words)
-    return f"{several[1]} {several[2]}s" if several and length == several[2] else length
+    """The time between renewals that a plan's name gives. A bare number may be its id, and days those of a trial."""
+    is_unsure = not re.search("[A-Za-z]", plan) or "day" in plan.casefold()
+    return None if is_unsure or (interval := Interval.read(re.sub(r"\.0\b", "", plan))) is None else str(interval)

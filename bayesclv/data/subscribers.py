@@ -24,7 +24,8 @@ from bayesclv.data.engines import (
 )
 from bayesclv.data.numerals import with_numbers
 from bayesclv.data.orders import FIRST_DAY, LAST_DAY
-from bayesclv.data.periods import MONTHS, period_labels, period_numbers
+from bayesclv.data.periods import period_labels
+from bayesclv.data.statuses import FALSE, TRUE
 from bayesclv.data.subscriber_checks import (
     check_not_yearly,
     check_plans,
@@ -32,14 +33,12 @@ from bayesclv.data.subscriber_checks import (
     day_of_list,
     with_active_open,
 )
+from bayesclv.data.subscriptions.plans import Interval
 from bayesclv.data.units import DAYS, unit_name
 from bayesclv.notices import notice
 
 _COLUMNS = ("customer_id", "cohort", "renewals", "churned", "unit", "entry", "tenure", "entry_tenure", "pending")
-_FLAGS = {
-    **dict.fromkeys(("1", "1.0", "true", "t", "yes", "y", "churned", "cancelled", "canceled"), 1),
-    **dict.fromkeys(("0", "0.0", "false", "f", "no", "n", "active"), 0),
-}
+_FLAGS = dict.fromkeys((*TRUE, "churned", "cancelled", "canceled"), 1) | dict.fromkeys((*FALSE, "active"), 0)
 
 
 def renewals(
@@ -124,6 +123,7 @@ def renewals(
 
 
 def with_read_dates(rows: Frame, found: dict[str, str], date_format: str | None) -> Frame:
+    """Add the checked `_start_day`, `_end_day` and any `_from_day`. A blank end falls after `LAST_DAY`."""
     parts = [part for part in ("start", "end", "from") if part in found]
     rows = with_days(
         rows, {f"_{part}_day": f"_{part}" for part in parts}, listed(found[part] for part in parts), date_format
@@ -182,16 +182,12 @@ def _from_dates(
 
 def _with_anniversaries(rows: Frame, moments: dict[str, str], days: np.ndarray, unit: str) -> Frame:
     """Add, for each {target: day column}, the number of renewal dates after the start and up to that day."""
-    starts, reached, length = days, days, DAYS[unit]
-    if unit in MONTHS:
-        # On a clock with 31 days in every month, a month's last day reaches the anniversaries that it lacks.
-        months, length = period_numbers(days, "month"), 31 * MONTHS[unit]
-        starts = months * 31 + days - months.astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
-        reached = np.where(period_numbers(days + 1, "month") > months, months * 31 + 30, starts)
+    plan = Interval.of(1, unit)
+    starts, reached = plan.slot_of(days), plan.last_slot_of(days)
     rows = with_mapped(rows, "_start_day", "_begun", dict(zip(days.tolist(), starts.tolist(), strict=True)))
     for target, source in moments.items():
         rows = with_mapped(rows, source, target, dict(zip(days.tolist(), reached.tolist(), strict=True)))
-        passed = (nw.col(target) - nw.col("_begun")).cast(nw.Int64).clip(lower_bound=0) // int(length)
+        passed = (nw.col(target) - nw.col("_begun")).cast(nw.Int64).clip(lower_bound=0) // plan.stride
         rows = rows.with_columns(passed.cast(nw.Int64).alias(target))
     return rows
 

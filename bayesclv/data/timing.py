@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from bayesclv.data.engines import Table, aggregate, count_of, in_engine_of, is_lazy, to_pandas
+from bayesclv.data.engines import Frame, Table, aggregate, count_of, in_engine_of, is_lazy, to_pandas
 from bayesclv.data.log import purchase_days
 from bayesclv.data.rows import Columns, Rows, distinct, select
 from bayesclv.notices import recorded
@@ -111,7 +110,7 @@ def _reading(log: Table) -> Iterator[None]:
         raise ValueError(f"log= takes the columns customer_id, date and amount, as `read_log` gives. {error}") from None
 
 
-def _repeats(log: Table, rows: Rows) -> Any:
+def _repeats(log: Table, rows: Rows) -> Frame:
     with _reading(log):
         days = purchase_days(log)
     day, end = nw.col("day"), int(rows.columns["end_day"][0])

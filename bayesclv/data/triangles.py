@@ -180,14 +180,14 @@ def _without_future_zeros(counts: np.ndarray, periods: np.ndarray, cohorts: pd.I
     return np.where(future, np.nan, counts)
 
 
-def _sizes(size: Any, cohorts: pd.Index) -> np.ndarray:
-    sizes: Any = size
+def _sizes(size: Size | np.ndarray, cohorts: pd.Index) -> np.ndarray:
+    given: object = size
     if isinstance(size, Mapping | pd.Series):
         by_name = {str(cohort): value for cohort, value in size.items()}
         if missing := [str(cohort) for cohort in cohorts if str(cohort) not in by_name]:
             raise ValueError(f"size= has no value for cohort {', '.join(missing[:5])}.")
-        sizes = [by_name[str(cohort)] for cohort in cohorts]
-    sizes = np.asarray(sizes)
+        given = [by_name[str(cohort)] for cohort in cohorts]
+    sizes = np.asarray(given)
     if (
         sizes.dtype.kind not in "iuf"
         or sizes.shape not in ((), (len(cohorts),))

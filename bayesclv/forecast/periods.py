@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 import xarray as xr
 
+from bayesclv.data.periods import first_days, period_numbers, timestamps
 from bayesclv.data.rows import Rows
 from bayesclv.data.units import ForecastWindow, Horizon, conversion, horizon_in, unit_name
 from bayesclv.forecast import events
@@ -16,7 +17,6 @@ from bayesclv.forecast.forecast import Answers, Forecast, Question, Reread, requ
 from bayesclv.forecast.streams import Streams
 
 MOST_PERIODS = 4000
-_MONTHS = {"month": 1, "quarter": 3, "year": 12}
 
 type Scenario = Callable[[np.ndarray, Streams], Iterator[Events]]
 type Recount = Callable[[Iterator[Events], np.ndarray], Iterator[Events]]  # other amounts, given the rows' positions
@@ -66,7 +66,7 @@ class Periods:
         else:
             # "12 months" ends a quarter of a day into a new month, which is no period of its own.
             days = np.arange(end_day + 1, end_day + max(int(horizon / day + 1e-9), 1) + 1)
-            labels, first = np.unique(period_starts(days, word), return_index=True)
+            labels, first = np.unique(first_days(period_numbers(days, word), word), return_index=True)
             ends = np.r_[first[1:] * day, horizon]
         return cls.ending(ends, unit, end_day, labels)
 
@@ -75,30 +75,18 @@ class Periods:
         """Periods with these `ends`, numbered from 1 or labelled by some days."""
         day = conversion("day", unit)
         coords: dict[str, object] = {
-            "period": np.arange(1, len(ends) + 1) if labels is None else _dates(labels),
+            "period": np.arange(1, len(ends) + 1) if labels is None else timestamps(labels),
             "end": ("period", ends, {"unit": unit or ""}),
         }
         if end_day is not None:
             last = end_day + np.maximum(np.floor(ends / day + 1e-9), 1)
             first = np.minimum(np.r_[end_day, last[:-1]] + 1, last)
-            coords |= {"first_date": ("period", _dates(first)), "last_date": ("period", _dates(last))}
+            coords |= {"first_date": ("period", timestamps(first)), "last_date": ("period", timestamps(last))}
         return cls(ends, coords)
 
     @property
     def starts(self) -> np.ndarray:
         return np.r_[0.0, self.ends[:-1]]
-
-
-def period_starts(days: np.ndarray, period: str) -> np.ndarray:
-    """The first day of the calendar period that holds each of `days` since 1970-01-01. Weeks start on Mondays."""
-    if period not in _MONTHS:
-        return days - (days + 3) % 7 if period == "week" else days
-    months = days.astype("M8[D]").astype("M8[M]").astype(np.int64)
-    return (months - months % _MONTHS[period]).astype("M8[M]").astype("M8[D]").astype(np.int64)
-
-
-def _dates(days: np.ndarray) -> np.ndarray:
-    return days.astype(np.int64).astype("M8[D]").astype("M8[s]")
 
 
 class TimedForecast(Forecast):

@@ -16,6 +16,7 @@ from bayesclv.data.checks import require_probability
 from bayesclv.data.columns import usual_matches
 from bayesclv.data.dates import DateLike, day_number, iso
 from bayesclv.data.engines import Table, open_frame
+from bayesclv.data.log_checks import check_no_late_strays
 from bayesclv.data.orders import LogColumns, Orders, orders_of
 from bayesclv.data.subscriptions.reading import read_book
 from bayesclv.data.summary import summarize
@@ -222,6 +223,7 @@ def _spaced(number: int, step: int, first: int, last: int, span: str) -> list[in
 def _cut_offs(ends: Ends, days: int, orders: Orders) -> list[int]:
     span = f"The log runs from {iso(orders.first_day)} to {iso(orders.last_day)}."
     if isinstance(ends, numbers.Integral):
+        check_no_late_strays(orders)
         return _spaced(int(ends), days, orders.first_day, orders.last_day, span)
     listed: Any = ends if isinstance(ends, Iterable) and not isinstance(ends, str) else [ends]
     cut_offs = sorted({day_number(end, "ends") for end in listed})

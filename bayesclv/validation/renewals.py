@@ -57,8 +57,6 @@ def cohort_ages(table: Table) -> tuple[Rows, np.ndarray]:
     kept = [name for name in present if name != "customer_id"]
     rows = with_ages(read_rows(table, "renewals table", ["renewals", "churned"], kept), None, discrete=True)
     rows.refuse(skips_periods(rows.columns), "A holdout needs a count at every renewal, but periods are skipped")
-    if "pending" in rows:  # such a subscriber has left ahead of a renewal that the cohort has not reached
-        rows = rows.adding(churned=rows.columns["churned"] * (1 - rows.numbers("pending")))
     cohort = rows.labels("cohort")[0] if "cohort" in rows else np.zeros(len(rows), np.int64)
     reached = (rows.columns["age"] + rows.columns["churned"]).astype(np.int64)
     ages = np.zeros(cohort.max() + 1, np.int64)

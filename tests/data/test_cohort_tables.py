@@ -149,6 +149,7 @@ def test_a_closed_cohort_is_followed_to_its_last_departure(subscribers):
         ({"interval": ["year", "year"]}, 'unit="year"'),
         ({"Plan": ["Pro Annual", "Basic (monthly)"]}, "each length of plan by itself"),
         ({"interval": ["month", "month"], "interval_count": [12, 12]}, 'unit="year"'),
+        ({"Plan": ["Bimonthly", "Bi-monthly"]}, "each length of plan by itself"),
         ({"term_months": [1, 12]}, "each length of plan by itself"),
         ({"billing_period": ["month", "month"], "billing_interval": [1, 2]}, "each length of plan by itself"),
     ],

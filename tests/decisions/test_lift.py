@@ -104,6 +104,16 @@ def test_a_campaign_for_people_who_had_never_bought_needs_no_forecast():
     assert found.future_value is None
 
 
+@pytest.mark.parametrize(
+    ("typo", "message"),
+    [({"date": pd.Timestamp("2008-06-01")}, "all but stops on 1998-06-30"), ({"amount": 5e6}, "seems to be mistyped")],
+)
+def test_a_mistyped_row_is_refused(log, groups, typo, message):
+    stray = pd.DataFrame([{"customer_id": 1, "date": pd.Timestamp("1997-11-15"), "amount": 50.0} | typo])
+    with pytest.raises(ValueError, match=message):
+        clv.lift(pd.concat([log, stray]), **groups, **WINDOW)
+
+
 def test_groups_that_differed_beforehand_are_refused(log):
     past = log[log["date"] < WINDOW["start"]].groupby("customer_id").size()
     chosen = np.random.default_rng(1).random(len(past)) < np.where(past > 1, 0.6, 0.4)

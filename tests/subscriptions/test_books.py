@@ -33,16 +33,26 @@ def counts(book):
 @pytest.mark.parametrize(
     ("expected", "spellings"),
     [
-        ("month", ["month", "Monthly", "1 month", "P1M", "mo", 1, 1.0, "pro_monthly", "Premium (monthly)"]),
-        ("year", ["year", "ANNUAL", "Pro annual", "12 months", 12, "1y", "yearly-2024"]),
+        (
+            "month",
+            ["month", "Monthly", "1 month", "P1M", "mo", 1, 1.0, "pro_monthly", "Premium (monthly)", "ProMonthly"],
+        ),
+        ("year", ["year", "ANNUAL", "Pro annual", "12 months", 12, "1y", "yearly-2024", "Pro 12mo", "team-1yr"]),
         ("quarter", ["quarterly", "3-month", "3 month"]),
         ("6 months", ["semi-annual", "half-yearly", "6m"]),
         ("2 weeks", ["fortnightly", "14 days", "bi-weekly"]),
-        ("None", ["gold", "", None, "0 months", "1.5 months", "99 years", "holiday"]),
+        ("None", ["gold", "", None, "0 months", "1.5 months", "99 years", "holiday", "Moon 10m"]),
     ],
 )
 def test_intervals_are_read(expected, spellings):
     assert {str(Interval.read(spelling)) for spelling in spellings} == {expected}
+
+
+def test_one_person_is_known_by_any_spelling_and_guests_are_strangers():
+    ids = ["Ann@example.com", "ann@example.com ", "guest", "guest"]
+    spells = {"start": ["2024-01-10", "2024-05-10"] * 2, "end": ["2024-02-10", None] * 2}
+    book = read_book(pd.DataFrame({"customer_id": ids, **spells}), as_of="2024-06-30")
+    assert book.returned.tolist() == [False, True, False, False]
 
 
 @pytest.mark.parametrize("months", [1, 3, 12])
@@ -84,6 +94,7 @@ def test_a_return_is_the_same_person_and_a_change_of_plan_is_no_churn():
         ({"end": ["2024-07-10", None, None, None, "2099-12-31"]}, "2024-07-10"),
         ({"end": None, "cancel_at_period_end": [True, False, False, False, False]}, "2024-07-10"),
         ({"end": None, "cancel_at": ["2024-09-01", None, None, None, None]}, "2024-09-01"),
+        ({"end": None, "cancel_at": ["45536", None, None, None, None]}, "2024-09-01"),  # a spreadsheet's date
         ({"end": "2024-07-10"}, None),  # everyone has one, so it is how far they have paid
         ({"end": "2024-07-10", "status": ["canceled", "active", "active", "active", "active"]}, "2024-07-10"),
     ],

@@ -119,3 +119,10 @@ def test_a_retention_backtest_projects_the_papers_twelve_years():
     assert scores["naive"]["active"] == pytest.approx(491 * (1 - 509 / sum(active[:7])) ** 5)
     other = backtest(triangle([*active[:8], 5, 4, 3, 2, 1]), **options).set_index("target")
     pd.testing.assert_frame_equal(scores[["forecast", "naive"]], other[["forecast", "naive"]])
+
+
+def test_cut_offs_are_not_counted_back_from_a_mistyped_date():
+    log = clv.datasets.cdnow()
+    log.loc[0, "date"] = pd.Timestamp("2008-06-01")
+    with pytest.raises(ValueError, match="all but stops on 1998-06-30"):
+        clv.backtest(log, horizon="90 days")

@@ -15,7 +15,7 @@ from bayesclv.business.whole.recent import labels_of
 from bayesclv.data.checks import require_probability
 from bayesclv.data.engines import Table, aggregate, open_frame, to_pandas, with_mapped
 from bayesclv.data.log import purchase_days
-from bayesclv.data.periods import MONTHS, first_days, period_labels, period_numbers
+from bayesclv.data.periods import MONTHS, first_days, period_labels, period_numbers, timestamps
 from bayesclv.data.units import DAYS, Horizon, horizon_in, unit_name
 from bayesclv.forecast.periods import Periods
 from bayesclv.models.acquisition.fit import MOST_YEARS
@@ -111,7 +111,7 @@ class PeriodDraws:
         names = pd.Index(map(str, labels))
         seen = np.maximum(names.get_indexer(past["label"]), 0), past["period"].to_numpy() - numbers[0]
         last_days = np.minimum(first_days(numbers + 1, every) - 1, end + _whole_days(business, self.horizon))
-        table = pd.DataFrame({"period": _dates(first_days(numbers, every)), "last_date": _dates(last_days)})
+        table = pd.DataFrame({"period": timestamps(first_days(numbers, every)), "last_date": timestamps(last_days)})
         table = pd.DataFrame({by or "all": labels}).merge(table.assign(forecast=numbers >= now), how="cross")
         for name, (draws, own, _) in ahead.items():
             figures, position = np.zeros((3, len(labels), len(numbers))), names.get_indexer(list(map(str, own)))
@@ -184,7 +184,3 @@ def _calendar_period(every: str) -> str:
     if not (isinstance(every, str) and every.strip().isalpha() and unit_name(every) in MONTHS):
         raise ValueError(f"every must be 'month', 'quarter' or 'year', not {every!r}.")
     return unit_name(every)
-
-
-def _dates(days: np.ndarray) -> np.ndarray:
-    return days.astype("datetime64[D]").astype("datetime64[s]")

@@ -10,11 +10,12 @@ import pandas as pd
 from bayesclv.data.columns import Column, find_columns, kept_columns, named, tell_recognised, usual_matches
 from bayesclv.data.dates import DateLike, day_number, iso, with_days
 from bayesclv.data.engines import Frame, is_blank, pick, refuse_where, text_of
+from bayesclv.data.ids import spelled_as_in_logs
 from bayesclv.data.numerals import with_numbers
 from bayesclv.data.orders import LAST_DAY
 from bayesclv.data.periods import period_labels
 from bayesclv.data.rows import Rows
-from bayesclv.data.statuses import TRUE
+from bayesclv.data.statuses import FALSE, TRUE
 from bayesclv.data.subscriber_checks import column_of_state, day_of_list, plan_columns, with_active_open
 from bayesclv.data.subscribers import with_read_dates
 from bayesclv.data.subscriptions.book import NEVER, Book
@@ -24,7 +25,8 @@ from bayesclv.notices import counted, notice, tell
 
 MOST_PLANS = 12
 _PLACEHOLDER = 10 * DAYS["year"]  # an end this far ahead only says that there is none
-_RESERVED = ("customer_id", "cohort", "interval", "active", "next_renewal", "count")
+_LABELS = ("customer_id", "cohort", "interval")  # kept whether or not they are asked for
+_RESERVED = (*_LABELS, "active", "next_renewal", "count")
 
 
 class ListColumns(TypedDict, total=False):
@@ -68,7 +70,7 @@ def book_of_list(
     found |= plan_found
     labels = {"customer_id": "customer", "cohort": "cohort"}
     kept = {name: found[part] for name, part in labels.items() if part in found}
-    kept |= kept_columns(frame.columns, [name for name in keep if name not in _RESERVED[:3]], _RESERVED)
+    kept |= kept_columns(frame.columns, [name for name in keep if name not in _LABELS], _RESERVED)
     counts = {"count": "count"} if "count" in frame.columns else {}
     listed = pick(frame, {f"_{part}": name for part, name in found.items()} | kept | counts)
     listed = listed.collect(backend="pyarrow") if isinstance(listed, nw.LazyFrame) else listed
@@ -190,12 +192,12 @@ def _refuse_hidden_yearly(start: np.ndarray, end: np.ndarray, price: np.ndarray)
 
 
 def _people(rows: Rows) -> np.ndarray:
-    """A row with no id, or one that stands for several subscribers, is nobody else's."""
+    """A row with a blank or a guest's id, or one that stands for several subscribers, is nobody else's."""
     if "customer_id" not in rows:
         return np.arange(len(rows))
-    codes = pd.factorize(rows.frame["customer_id"].to_pandas())[0]
-    alone = rows.frame.select(is_blank(rows.frame, "customer_id"))["customer_id"].to_numpy() | (rows.count != 1)
-    return np.where(alone, len(rows) + np.arange(len(rows)), codes)
+    ids = pd.Index(rows.frame["customer_id"].to_pandas())
+    codes = pd.factorize(ids if pd.api.types.is_numeric_dtype(ids) else spelled_as_in_logs(ids, usual_guests=True))[0]
+    return np.where((codes < 0) | ids.isna() | (rows.count != 1), len(rows) + np.arange(len(rows)), codes)
 
 
 def _dates_in(frame: Frame, found: dict[str, str], part: str, date_format: str | None) -> np.ndarray:
@@ -217,7 +219,8 @@ def _flagged(frame: Frame, found: dict[str, str], date_format: str | None) -> np
     if "cancels" not in found:
         return np.full(len(frame), NEVER)
     text = frame.select(text_of("_cancels").str.strip_chars().str.to_lowercase().alias("text"))["text"]
-    if text.str.len_chars().max() > len("false"):
+    is_dated = text.str.contains("[0-9]") | (text.str.len_chars() > len("false"))
+    if (is_dated & ~text.is_in([*TRUE, *FALSE])).any():
         return _dates_in(frame, found, "cancels", date_format)
     return np.where(text.is_in(list(TRUE)).to_numpy(), -1, NEVER)
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -19,6 +20,7 @@ _WORDS = (
     (r"daily", "day"),
 )
 _SHORT = {"d": "day", "w": "week", "wk": "week", "m": "month", "mo": "month", "q": "quarter", "y": "year", "yr": "year"}
+_IN_A_NAME = r"\b(?:(\d+)\W?)?(mo|yr|wk)s?\b|\bp?(1)([my])\b"  # such as "Pro 12mo", but not the "10m" of a quota
 
 
 @dataclass(frozen=True)
@@ -34,18 +36,24 @@ class Interval:
     days: int = 0
 
     @classmethod
-    def read(cls, value: object) -> "Interval | None":
+    def of(cls, number: int, unit: str) -> Self:
+        return cls(months=number * MONTHS[unit]) if unit in MONTHS else cls(days=number * int(DAYS[unit]))
+
+    @classmethod
+    def read(cls, value: object) -> Self | None:
         """The interval that text such as "year", "3 months" or "Pro annual" names. A bare number counts months."""
         text = str(value).strip().lower().replace("_", " ")
         text = re.sub(r"^(\d+)(\.0*)?$", r"\1 months", text)
         text = re.sub(r"^p?(\d*) ?([a-z]{1,2})s?$", lambda short: f"{short[1]} {_SHORT.get(short[2], '')}", text)
         text = next((meaning for words, meaning in _WORDS if re.search(words, text)), text)
+        text = re.sub(_IN_A_NAME, lambda short: f" {short[1] or short[3] or ''} {_SHORT[short[2] or short[4]]}", text)
+        text = re.sub(r"(?<=[a-z])(?=(week|month|quarter|year)ly)", " ", text)
         if not (found := re.search(rf"(?:([\d.]*\d)\W?|(?<!\w))({'|'.join(DAYS)})", text)) or "." in (found[1] or ""):
             return None
         number, unit = int(found[1] or 1), found[2]
         if not 0 < number * DAYS[unit] <= _LONGEST:
             return None
-        return cls(months=number * MONTHS[unit]) if unit in MONTHS else cls(days=number * int(DAYS[unit]))
+        return cls.of(number, unit)
 
     def __str__(self) -> str:
         if self.months == MONTHS["quarter"]:
@@ -71,6 +79,10 @@ class Interval:
         month = period_numbers(day, "month")
         return month * _SLOTS + day - first_days(month, "month")
 
+    def last_slot_of(self, day: np.ndarray) -> np.ndarray:
+        """The last of the slots that fall on a day."""
+        return self.slot_of(day + 1) - 1
+
     def day_of(self, slot: np.ndarray) -> np.ndarray:
         if not self.months:
             return slot
@@ -86,11 +98,11 @@ class Interval:
         months = terms * self.months
         if not self.months or abs(months - round(months)) > 1e-9:
             return day + int(terms * self.length + 1e-9)
-        return int(self.day_of(self.slot_of(np.array(day + 1)) - 1 + round(months) * _SLOTS))
+        return int(self.day_of(self.last_slot_of(np.array(day)) + round(months) * _SLOTS))
 
     def renewals_by(self, start: np.ndarray, day: np.ndarray) -> np.ndarray:
         """The number of renewal dates after `start` and up to `day`."""
-        return np.maximum(self.slot_of(day + 1) - 1 - self.slot_of(start), 0) // self.stride
+        return np.maximum(self.last_slot_of(day) - self.slot_of(start), 0) // self.stride
 
 
 MONTHLY = Interval(months=1)

@@ -12,6 +12,7 @@ from bayesclv.data.columns import Column, named, usual_matches
 from bayesclv.data.currencies import require_one_currency
 from bayesclv.data.dates import DateLike, day_number
 from bayesclv.data.engines import Frame, Table, open_frame
+from bayesclv.data.options import as_texts
 from bayesclv.data.renewal_checks import read_renewals
 from bayesclv.data.subscribers import renewals
 from bayesclv.data.subscriptions.book import Book
@@ -59,7 +60,7 @@ def read_book(
     if not (0 <= price < np.inf if fixed else price is None or price is False or isinstance(price, str)):  # type: ignore[operator]
         raise ValueError(f"price is a number of 0 or more, or the name of a column, not {price!r}.")
     column: Column = False if fixed else price  # type: ignore[assignment]
-    keep, unit = list(dict.fromkeys([keep] if isinstance(keep, str) else keep)), unit and unit_name(unit)
+    keep, unit = list(dict.fromkeys(as_texts(keep))), unit and unit_name(unit)
     is_frame = isinstance(nw.from_native(table, pass_through=True), nw.DataFrame | nw.LazyFrame)
     frame = open_frame(table, "table of subscribers") if is_frame or isinstance(table, str) else None
     names = frame.collect_schema().names() if frame is not None else []

@@ -121,7 +121,7 @@ def _last_day(
 
 def _renewed_on(plan: Interval, day: np.ndarray, renewals: np.ndarray) -> np.ndarray:
     """The latest start that has had so many renewals by `day`."""
-    return plan.day_of(plan.slot_of(day + 1) - 1 - renewals * plan.stride)
+    return plan.day_of(plan.last_slot_of(day) - renewals * plan.stride)
 
 
 def _spans(labels: Sequence[int | str], plan: Interval) -> tuple[np.ndarray, np.ndarray] | None:

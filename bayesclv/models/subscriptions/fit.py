@@ -42,7 +42,11 @@ class Kinship:
 
     @property
     def keys(self) -> list[str]:
-        return ["cohort", "returned", *(self.covariates.keys if self.covariates else [])]
+        return ["cohort", "returned", *self.covariate_keys]
+
+    @property
+    def covariate_keys(self) -> list[str]:
+        return list(self.covariates.keys) if self.covariates else []
 
     def encode(self, book: Book) -> Columns:
         own = {"cohort": self.cohorts.codes(book), "returned": book.returned.astype(np.int64)}

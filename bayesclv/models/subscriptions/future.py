@@ -83,15 +83,15 @@ class Scenarios:
 
     def __init__(self, future: Future, columns: Columns, counts: np.ndarray, joiners: Joiners | None = None) -> None:
         self.future, self.columns, self.counts = future, columns, counts
-        dates, state, keys = future.dates, columns["state"], future.churn.kinship.keys
+        dates, state, kinship = future.dates, columns["state"], future.churn.kinship
         self._clock = np.where(state == LAPSED, len(future.plans) - 1, columns["plan"])
         slot = np.clip(columns["slot"] - future.origins[self._clock], dates.stride[self._clock], dates.day.shape[1] - 1)
-        profiles, profile = distinct([0 * state, *(columns[key] for key in keys[2:])])
+        profiles, profile = distinct([0 * state, *(columns[key] for key in kinship.covariate_keys)])
         self.people = People(columns["plan"], profile, slot, columns["passed"], self._endings(slot))
-        self._cells, kin = self._cells_in(AT_RISK, keys)
+        self._cells, kin = self._cells_in(AT_RISK, kinship.keys)
         oldest = int(self._cells.age.max(initial=0)) + dates.day.shape[1] // int(dates.stride[:-1].min()) + 2
         self._odds = future.churn.odds(select(columns, kin), select(columns, profiles), oldest, future.calendars[0])
-        self._lapsed, kin = self._cells_in(LAPSED, keys[:1])
+        self._lapsed, kin = self._cells_in(LAPSED, ["cohort"])
         self._return_odds: Callable[[np.ndarray], Odds] | None = None
         if future.returns:
             anyone = select(columns, profiles[:1])

@@ -67,7 +67,7 @@ def joining(book: Book, churn: ChurnFit, *, by_kind: bool) -> Rows:
     enough = np.searchsorted(np.cumsum(book.rows.count[firsts]), _RECENT_PEOPLE)
     recent = firsts[: max(enough + 1, (book["start"][firsts] > book.as_of - _RECENT_DAYS).sum())]
     columns = select(churn.kinship.encode(book) | {"plan": book["plan"], "price": book.prices}, recent)
-    first, kind = distinct(columns[key] for key in ("plan", *churn.kinship.keys[2:]))
+    first, kind = distinct(columns[key] for key in ("plan", *churn.kinship.covariate_keys))
     count, prices = book.rows.count[recent], columns["price"]
     if not by_kind:
         order = np.lexsort((np.random.default_rng(0).random(len(kind)), prices, kind))
