@@ -102,13 +102,29 @@ class Subscriptions:
         series = (nw.new_series(name, values, backend=rows.frame.implementation) for name, values in columns.items())
         return rows.frame.with_columns(*series).to_native()
 
+    @property
+    def lacks_last_cohort(self) -> bool:
+        """Whether it is a table with no row for those who joined in its last period, and have faced no renewal yet."""
+        book = self.book
+        newest, last = period_numbers(np.array([book["start"].max(), book.as_of]), self._joining_period)
+        return bool(book.step and newest < last)
+
+    @property
+    def _joining_period(self) -> str:
+        return {3: "quarter", 12: "year"}.get(self.book.step, "month")
+
     @cached_property
     def acquisition(self) -> AcquisitionFit:
         """The fit of how many people subscribe for the first time, which is made when it is first needed."""
         book = self.book
         if not book.ordered:
             raise ValueError("The table does not say when people joined. Give a plan of new subscribers, with as_of=.")
-        period = {3: "quarter", 12: "year"}.get(book.step, "month")
+        period = self._joining_period
+        if self.lacks_last_cohort:
+            raise ValueError(
+                f"The table does not say how many joined in its last {period}, which would be read as nobody. Add the "
+                "missing cohorts, the newest with its size alone, or give a plan of new subscribers."
+            )
         seen = book.first & (book["since"] == book["start"])
         days = first_days(period_numbers(book["start"], period), period) if book.step else book["start"]
         won = pd.Series(book.rows.count[seen]).groupby(days[seen]).sum().round()

@@ -113,7 +113,9 @@ def subscriber_result(study: Subscriptions, outlook: Outlook, source: str) -> Re
 def _has_newcomers(study: Subscriptions, periods: int) -> bool:
     """Whether the data show when people joined, over enough periods to forecast from, and that they still do."""
     book = study.book
-    if not (book.dated and book.ordered) or days_in(book, periods) > MOST_YEARS * DAYS["year"]:
+    if not (book.dated and book.ordered) or study.lacks_last_cohort:
+        return False
+    if days_in(book, periods) > MOST_YEARS * DAYS["year"]:
         return False
     joined = book["start"][book.first & (book["since"] == book["start"])]
     if len(np.unique(period_numbers(joined, "month"))) < _FEWEST_COHORTS:

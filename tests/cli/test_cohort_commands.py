@@ -80,6 +80,18 @@ def test_prices_in_several_currencies_are_not_added_up(run, tmp_path, options):
     assert "cannot be added up: JPY, USD" in done.err
 
 
+def test_a_triangle_without_its_newest_cohort_forecasts_nobody_new(run, tmp_path):
+    (tmp_path / "t.csv").write_text(
+        "cohort,0,1,2,3\n2024-01,500,390,340,305\n2024-02,450,360,310,\n2024-03,520,400,,\n"
+    )
+    done = run("retention", "t.csv", "--draws", 100, "--save", "fit.nc")
+    assert "Still active in 12 months" in done.out
+    assert "whole business" not in done.out
+    study = clv.analyze_subscriptions(clv.read_table(tmp_path / "t.csv"), model=clv.load(tmp_path / "fit.nc"))
+    with pytest.raises(ValueError, match="how many joined in its last month"):
+        study.active(6, new_subscribers=True)
+
+
 def test_cohort_labels_stay_text_in_pictures(run, tmp_path):
     (tmp_path / "t.csv").write_text("cohort,0,1,2\n<b>$x$</b>,500,350,290\n=A1\x07,400,290,\n")
     done = run("retention", "t.csv", "--draws", 100, "--report", "r.html")
