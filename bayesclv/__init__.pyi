@@ -2,6 +2,7 @@ from . import datasets as datasets
 from . import distributions as distributions
 from . import plots as plots
 from . import special as special
+from .analysis import analyze as analyze
 from .business.at_risk import at_risk as at_risk
 from .business.ensemble import Ensemble as Ensemble
 from .business.lift import Lift as Lift
@@ -40,7 +41,6 @@ from .models.subscriptions.model import SubscriptionChurn as SubscriptionChurn
 from .models.trial_repeat import TrialRepeat as TrialRepeat
 from .notices import Notice as Notice
 from .study import Study as Study
-from .study import analyze as analyze
 from .subscription_study import SubscriptionStudy as SubscriptionStudy
 from .subscription_study import analyze_subscriptions as analyze_subscriptions
 from .validation.backtest import backtest as backtest

@@ -24,7 +24,7 @@ LAYERS = [
     {"models"},
     {"business"},
     {"plots", "validation"},
-    {"cli", "loading", "report", "study", "subscription_study", "__main__"},
+    {"analysis", "cli", "loading", "report", "study", "subscription_study", "__main__"},
 ]
 
 

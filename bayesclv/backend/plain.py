@@ -16,7 +16,7 @@ from pytensor.graph.traversal import toposort
 @contextmanager
 def double_precision() -> Iterator[None]:
     """A block in which graphs are built in float64, whatever `floatX` the user has set for other work."""
-    with pytensor.config.change_flags(floatX="float64"):
+    with pytensor.config.change_flags(floatX="float64", traceback__limit=0):  # a stack for each node is slow
         yield
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesclv.data.rows import Columns
 from bayesclv.forecast.events import Events
-from bayesclv.forecast.forecast import Answers
+from bayesclv.forecast.question import Answers
 from bayesclv.forecast.streams import Streams
 from bayesclv.models.purchases.forecaster import PurchaseScorer, Scorers
 

@@ -10,11 +10,11 @@ from bayesclv.data.checks import require_probability
 from bayesclv.data.engines import Table
 from bayesclv.data.rows import Columns, distinct, select
 from bayesclv.data.units import ForecastWindow, Horizon, conversion
+from bayesclv.forecast import budgets
 from bayesclv.models.purchases.forecaster import PurchaseForecaster, require_forecaster
 
 WITHIN = ("30 days", "90 days", "365 days")
 _GRID = np.linspace(0, 1, 15)[1:] ** 2.5  # shares of the horizon, closest where quick buyers' chances bend
-_FEWEST_DRAWS, _MOST_DRAWS, _BUDGET = 32, 200, 1_000_000
 
 
 def next_purchase(
@@ -53,7 +53,7 @@ def next_purchase(
     times = np.unique(np.r_[grid[grid < horizon * (1 - 1e-9)], list(asked.values())])
     first, kinds = distinct(rows.columns.values())
     columns = select(rows.columns, first)
-    fit = fit.thin(int(np.clip(_BUDGET // len(first), _FEWEST_DRAWS, _MOST_DRAWS)))
+    fit = fit.thin(budgets.NEXT_PURCHASE.draws(len(first)))
     scorers = [fit.scorers(rows, ForecastWindow(time), seed) for time in times]
 
     def work(chunk: slice) -> np.ndarray:

@@ -19,7 +19,7 @@ from bayesclv.data.rows import Rows
 from bayesclv.data.subscriptions.book import Book
 from bayesclv.data.units import DAYS, Horizon, check_margin, continuous_rate, conversion
 from bayesclv.effects.calendar.specification import as_dates
-from bayesclv.forecast.forecast import Question
+from bayesclv.forecast.question import Question
 from bayesclv.models.acquisition.fit import AcquisitionFit
 from bayesclv.models.acquisition.model import Acquisition
 from bayesclv.models.subscriptions.fit import ChurnFit

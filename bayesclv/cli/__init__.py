@@ -1,11 +1,13 @@
 """The `bayesclv` command. Nothing heavy is imported until the arguments have been read."""
 
+import gc
 import os
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
+from types import ModuleType
 
 from bayesclv.cli.arguments import parser
 from bayesclv.cli.messages import Messages
@@ -42,10 +44,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _imported(name: str) -> ModuleType:
+    """The libraries make a million objects that all stay in use, and each search of them for garbage is a pause."""
+    if name in sys.modules:
+        return sys.modules[name]
+    gc.disable()
+    try:
+        return import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _run(options: Namespace, messages: Messages) -> None:
     check_outputs(options)
     with recorded() as notices:
-        result = import_module(f"bayesclv.cli.{options.command}").run(options)
+        result = _imported(f"bayesclv.cli.{options.command}").run(options)
         from bayesclv.report.figures import attempted
 
         messages.say("Testing the model on data that it has not seen.")

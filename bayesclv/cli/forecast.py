@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 import bayesclv
+from bayesclv.analysis import analyze
 from bayesclv.cli import inputs
 from bayesclv.cli.arguments import PURCHASE_MODELS
 from bayesclv.cli.outputs import check_room
@@ -17,7 +18,6 @@ from bayesclv.report.business import WholeBusiness
 from bayesclv.report.content import Result
 from bayesclv.report.customer_checks import refitted_check
 from bayesclv.report.customers import customer_result, thinned
-from bayesclv.study import analyze
 
 _DRAWS_TO_CHECK = 125  # in each chain, which is enough to say whether an interval held
 

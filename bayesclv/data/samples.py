@@ -9,15 +9,19 @@ import pandas as pd
 from bayesclv.data.engines import Table, in_engine_of, open_frame, to_pandas
 from bayesclv.data.grouping import CODE
 from bayesclv.data.orders import Orders
+from bayesclv.notices import tell
 
 
-def sample_of(customers: Table, orders: Orders, size: int) -> tuple[pd.DataFrame, Orders]:
+def sample_of(customers: Table, orders: Orders, size: int) -> tuple[Table, Orders]:
     """The rows and the orders of the `size` customers whose ids have the least hashes, both in pandas.
 
-    A hash has nothing to do with how a customer buys, and needs no seed.
+    A hash has nothing to do with how a customer buys, and needs no seed. A table that is no larger is kept as it is.
     """
     table = open_frame(customers, "customer table")
     ids = to_pandas(table.select("customer_id"))
+    if len(ids) <= size:
+        return customers, orders
+    tell(f"The models are fitted to a random {size:,} of the customers, and forecast them all.")
     least = np.argpartition(pd.util.hash_array(ids["customer_id"].to_numpy(), categorize=False), size)[:size]
     chosen = in_engine_of(table, ids.iloc[least].reset_index(drop=True))
     own, rows = (

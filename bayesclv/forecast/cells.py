@@ -8,8 +8,9 @@ import xarray as xr
 
 from bayesclv.data.rows import Columns, Rows
 from bayesclv.forecast.crowds import Stays, sums_of_stays
-from bayesclv.forecast.forecast import LARGEST_ARRAY, Answers, Forecast, Question, Reread
+from bayesclv.forecast.forecast import LARGEST_ARRAY, Forecast, Reread
 from bayesclv.forecast.periods import MOST_PERIODS
+from bayesclv.forecast.question import Answers, Question
 
 
 class StayQuestion(Protocol):

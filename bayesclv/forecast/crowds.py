@@ -13,7 +13,8 @@ import pandas as pd
 from bayesclv.backend.kernels import kernel
 from bayesclv.backend.tiles import TILE, in_parallel, row_chunks
 from bayesclv.data.rows import Columns, Rows, distinct, select
-from bayesclv.forecast.forecast import Question, require_small
+from bayesclv.forecast.forecast import require_small
+from bayesclv.forecast.question import Question
 from bayesclv.forecast.streams import customer_keys, draw_keys, stream
 from bayesclv.special.binomials import below, take
 from bayesclv.special.random import substream

@@ -1,8 +1,10 @@
 """One scenario a draw, as dated events. Every outcome about purchases or money is a sum over these."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import zip_longest
 from typing import Protocol, Self
 
 import numpy as np
@@ -12,7 +14,7 @@ from bayesclv.distributions.simulator import Simulator
 from bayesclv.forecast.streams import Streams
 from bayesclv.special.clock import last_at_most
 from bayesclv.special.future import Future
-from bayesclv.special.random import gammas
+from bayesclv.special.random import uniforms
 
 _FADED = 3.0  # rate × time, at which a discount leaves 5%
 _FOLLOWING = 1  # the substream of a customer that says for how long they are followed beyond that
@@ -110,7 +112,7 @@ def purchases(
     clock = future.clock.in_draws(draws)
     for draw, row, words in streams.chosen(draws, survivors.alive):
         if future.rate * future.horizon > _FADED:
-            followed = (_FADED + gammas(np.ones(len(words)), words, _FOLLOWING)) / future.rate
+            followed = (_FADED - np.log(uniforms(words, _FOLLOWING))) / future.rate
             until = np.minimum(followed, future.horizon)
             limits = own.limits(draw, row, words, until) if own else clock.read_each(draw, until)
         else:
@@ -145,10 +147,35 @@ def making(n: int, events: Iterator[Events], draws: int, counts: np.ndarray) -> 
 
 def by_period(events: Iterator[Events], shape: tuple[int, int], groups: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """The sum of the amounts over (draw, group, period), given each row's group. A period includes its end."""
-    sums = np.zeros((*shape, len(starts)))
-    for some in events:
-        amounts = some.amount if np.ndim(some.amount) else np.full(len(some.time), some.amount)
-        _add(sums, some.draw, some.row, some.time, amounts, groups, starts + 1e-9)
+    return each_by_period([events], shape, groups, starts)[0]
+
+
+def copies(events: Iterator[Events], number: int) -> list[Iterator[Events]]:
+    """As `itertools.tee`, which would keep dozens of batches after all had read them."""
+    queues = [deque[Events]() for _ in range(number)]
+
+    def read(own: deque[Events]) -> Iterator[Events]:
+        while True:
+            if not own:
+                if (some := next(events, None)) is None:
+                    return
+                for queue in queues:
+                    queue.append(some)
+            yield own.popleft()
+
+    return [read(queue) for queue in queues]
+
+
+def each_by_period(
+    scenarios: Sequence[Iterator[Events]], shape: tuple[int, int], groups: np.ndarray, starts: np.ndarray
+) -> np.ndarray:
+    """`by_period` of each scenario. They are read in step, so copies of one need not keep its events."""
+    sums = np.zeros((len(scenarios), *shape, len(starts)))
+    for batches in zip_longest(*scenarios):
+        for own, some in zip(sums, batches, strict=True):
+            if some is not None:
+                amounts = some.amount if np.ndim(some.amount) else np.full(len(some.time), some.amount)
+                _add(own, some.draw, some.row, some.time, amounts, groups, starts + 1e-9)
     return sums
 
 

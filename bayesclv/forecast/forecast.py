@@ -1,82 +1,32 @@
 """A question about a table's rows, and the ways of reading its answer."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from html import escape
 from typing import Literal, Self
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
-from bayesclv.backend.tiles import TILE, draw_blocks, in_parallel, row_chunks
 from bayesclv.data.answers import answer_table, row_coordinates
 from bayesclv.data.checks import require_probability
 from bayesclv.data.engines import Table
 from bayesclv.data.rows import Columns, Rows, distinct, select
-from bayesclv.forecast.streams import Streams, customer_keys, row_keys
+from bayesclv.forecast import budgets
+from bayesclv.forecast.passes import expected_tiles, outcome_tiles, row_statistics
+from bayesclv.forecast.question import Question
 from bayesclv.notices import tell
 
 LARGEST_ARRAY = 250_000_000  # values, or 2 GB
 MOST_SIMULATED = 10**12  # customers × draws
 _REPEATS, _MOST_POINTS = 1000, 10  # an ensemble of point fits has a draw for each member
-_FEWEST_DRAWS, _ENOUGH_DRAWS, _INTERVAL_BUDGET = 250, 4000, 20_000_000
+_ENOUGH_DRAWS = 4000
 
 # From draws over (distinct row, draw), each row's index among those, and the rows' positions, to (statistic, row).
 type Reduce = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 type Reread = Callable[[Sequence[str]], Rows]  # a lazy table's rows again, kept apart on further columns
-type Tiles = Iterator[tuple[np.ndarray | slice, np.ndarray, np.ndarray]]  # each tile's rows, draws and result
-
-
-@dataclass(frozen=True)
-class Answers:
-    """A question's formulas for some rows. Each takes the numbers of some draws and answers over (draw, row).
-
-    A draw's number may exceed the fit's last: the parameters then start again, with new chance.
-
-    Attributes:
-        expected: The expectation for one customer of each row.
-        outcomes: What happens, added over the `Streams.counts` customers of each row.
-    """
-
-    expected: Callable[[np.ndarray], np.ndarray]
-    outcomes: Callable[[np.ndarray, Streams], np.ndarray]
-
-
-@dataclass(frozen=True)
-class Question:
-    """What a `Forecast` computes.
-
-    Attributes:
-        name: Names the arrays that come back.
-        description: The question in words.
-        answers: The formulas for a chunk of rows, given their columns.
-        shape: The fit's chains and draws.
-        seed: Fixes every outcome.
-        interval_of: "expected" where the outcome is a yes or no, and the interval is for its probability.
-        row_labels: The table's columns that name a row in the answer.
-        simulates_customers: False where a row's outcome costs the same whatever its count.
-        stream_columns: The checked columns that pick a customer's random stream, by default all. Questions that name
-            the same ones read the same scenario.
-        tie_columns: The table's columns, if it has them, that order customers who are equal in those.
-    """
-
-    name: str
-    description: str
-    answers: Callable[[Columns], Answers]
-    shape: tuple[int, int]
-    seed: int
-    interval_of: Literal["outcomes", "expected"] = "outcomes"
-    row_labels: tuple[str, ...] = ("customer_id",)
-    simulates_customers: bool = True
-    stream_columns: tuple[str, ...] = ()
-    tie_columns: tuple[str, ...] = ()
-
-    @property
-    def draws(self) -> int:
-        return self.shape[0] * self.shape[1]
 
 
 class Forecast:
@@ -107,6 +57,7 @@ class Forecast:
         lower, upper = self._per_kind(
             lambda values, _: np.quantile(values, levels, axis=1, method=method, overwrite_input=True),
             self._question.interval_of,
+            budgets.INTERVALS,
         )
         scores = select({"mean": self._means, "lower": lower, "upper": upper}, self._kinds[1])
         return answer_table(self._rows, scores, self._question.row_labels)
@@ -114,7 +65,9 @@ class Forecast:
     def probability_above(self, threshold: float) -> xr.DataArray:
         """The chance that the outcome for one customer of each row exceeds `threshold`, such as an acquisition cost."""
         self._require_order("probability_above()")
-        chances = self._per_kind(lambda values, _: (values > threshold).mean(axis=1)[None], "outcomes", fewest=20_000)
+        chances = self._per_kind(
+            lambda values, _: (values > threshold).mean(axis=1)[None], "outcomes", budgets.INTERVALS, 20_000
+        )
         return self._labelled(chances[0, self._kinds[1]], ["row"])
 
     def expected(self) -> xr.DataArray:
@@ -122,7 +75,7 @@ class Forecast:
         self._require_room("expected()")
         first, kinds = self._kinds
         values = np.empty((self._question.draws, len(first)))
-        for rows, draws, block in self._expected_tiles(lambda block: block):
+        for rows, draws, block in expected_tiles(self._question, self._distinct, lambda block: block):
             values[draws, rows] = block
         return self._labelled(values[:, kinds], ["chain", "draw", "row"])
 
@@ -131,7 +84,7 @@ class Forecast:
         self._require_room("draws()")
         values = np.empty((self._question.draws, len(self._rows)))
         single = np.ones(len(self._rows), np.int64)
-        for rows, draws, block in self._outcome_tiles(self._rows, single, _outcomes):
+        for rows, draws, block in outcome_tiles(self._question, self._rows, single):
             values[np.ix_(draws, rows)] = block
         return self._labelled(values, ["chain", "draw", "row"])
 
@@ -144,7 +97,7 @@ class Forecast:
         table, groups, labels = self.grouped(by)
         require_small(len(labels) * self._question.draws, f"total(by={by!r})", "Total by fewer labels.")
         totals = np.zeros((self._question.draws, len(labels)))
-        for rows, draws, block in self._outcome_tiles(table, self._whole_counts(table), _outcomes):
+        for rows, draws, block in outcome_tiles(self._question, table, self._whole_counts(table)):
             totals[draws] += (
                 [np.bincount(groups[rows], one, len(labels)) for one in block] if by else block.sum(1)[:, None]
             )
@@ -161,9 +114,8 @@ class Forecast:
             rows = slice(*np.searchsorted(kinds, [chunk.start, chunk.stop]))
             return reduce(values, kinds[rows] - chunk.start, order[rows])
 
-        least = self._question.draws if source == "expected" else _FEWEST_DRAWS
-        # These statistics are averaged over the rows, so each needs fewer draws than an interval does.
-        return self._per_kind(reduce_chunk, source, least=least, budget=_INTERVAL_BUDGET // 2)[:, np.argsort(order)]
+        budget = budgets.ROW_STATISTICS if source == "outcomes" else budgets.Budget(0, self._question.draws)
+        return self._per_kind(reduce_chunk, source, budget)[:, np.argsort(order)]
 
     def repeated(self) -> Self:
         """The same forecast, with a point fit's one draw repeated so that its totals show the spread of chance."""
@@ -196,12 +148,16 @@ class Forecast:
     def _kinds(self) -> tuple[np.ndarray, np.ndarray]:
         return distinct(self._rows.columns.values())
 
+    @property
+    def _distinct(self) -> Columns:
+        return select(self._rows.columns, self._kinds[0])
+
     @cached_property
     def _means(self) -> np.ndarray:
         sums = np.zeros(len(self._kinds[0]))
-        for rows, _, block in self._expected_tiles(lambda block: block.sum(axis=0)):
+        for rows, _, block in expected_tiles(self._question, self._distinct, lambda block: block.sum(axis=0)):
             sums[rows] += block
-        return self._finite(sums / self._question.draws)
+        return self._question.finite(sums / self._question.draws)
 
     def _rows_with(self, by: str | None) -> Rows:
         table = self._rows
@@ -216,89 +172,20 @@ class Forecast:
         table = self._rows_with(by)
         return (table, np.zeros(len(table), np.int64), [0]) if by is None else (table, *table.labels(by))
 
-    def _tiles(
-        self, columns: Columns, work: Callable[[Answers, slice, np.ndarray], np.ndarray]
-    ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        chunks = [
-            (rows, draw_blocks(self._question.draws, rows)) for rows in row_chunks(len(next(iter(columns.values()))))
-        ]
-
-        def tasks() -> Iterator[tuple[Answers, slice, np.ndarray]]:
-            for rows, blocks in chunks:
-                answers = self._question.answers(select(columns, rows))
-                yield from ((answers, rows, draws) for draws in blocks)
-
-        total = sum(len(blocks) for _, blocks in chunks)
-        return (
-            (rows, draws, result) for (_, rows, draws), result in in_parallel(lambda task: work(*task), tasks(), total)
-        )
-
-    def _expected_tiles(self, reduce: Callable[[np.ndarray], np.ndarray]) -> Tiles:
-        columns = select(self._rows.columns, self._kinds[0])
-        return self._tiles(columns, lambda answers, _, draws: reduce(answers.expected(draws)))
-
-    def _outcome_tiles(
-        self,
-        table: Rows,
-        counts: np.ndarray,
-        simulate: Callable[[Answers, np.ndarray, np.ndarray, Streams], np.ndarray],
-    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """`simulate(answers, rows, draws, streams)` on every tile, where `rows` are positions in `table`."""
-        order = np.argsort(distinct(table.columns.values())[1], kind="stable")
-        keys, counts = self._customer_keys(table, np.maximum(counts, 1))[order], counts[order]
-
-        def work(answers: Answers, rows: slice, draws: np.ndarray) -> np.ndarray:
-            streams = Streams(self._question.seed, keys[rows], counts[rows])
-            return self._finite(simulate(answers, order[rows], draws, streams))
-
-        return ((order[rows], draws, result) for rows, draws, result in self._tiles(select(table.columns, order), work))
-
-    def _customer_keys(self, table: Rows, counts: np.ndarray) -> np.ndarray:
-        """The order of ties is the same in every question, and does not depend on the order of the rows."""
-        question = self._question
-        if not question.stream_columns:
-            return customer_keys(table.columns, counts)
-        ties = [
-            pd.to_numeric(table.frame[name].to_pandas(), errors="coerce").to_numpy(np.float32, na_value=0)
-            for name in question.tie_columns
-            if name in table
-        ]
-        if table.lazy is not None:
-            ties.append(row_keys(table.columns))
-        elif (ids := table.ids) is not None:
-            ties.append(pd.util.hash_array(ids, categorize=False))
-        return customer_keys({name: table.columns[name] for name in question.stream_columns}, counts, ties)
-
     def _per_kind(
         self,
         reduce: Callable[[np.ndarray, slice], np.ndarray],
         source: str,
-        fewest: int = _ENOUGH_DRAWS,
-        least: int = _FEWEST_DRAWS,
-        budget: int = _INTERVAL_BUDGET,
+        budget: budgets.Budget,
+        enough: int = _ENOUGH_DRAWS,
     ) -> np.ndarray:
-        """Statistics over (statistic, distinct row), from `reduce` of draws over (row, draw) and their rows."""
-        question, columns = self._question, select(self._rows.columns, self._kinds[0])
-        kinds, keys = len(self._kinds[0]), row_keys(columns)
-        wanted = max(question.draws, fewest) if source == "outcomes" else question.draws
-        used = min(wanted, max(budget // kinds, least))
+        """`row_statistics` of the distinct rows. A short posterior is repeated until there are `enough` outcomes."""
+        question, kinds = self._question, len(self._kinds[0])
+        wanted = max(question.draws, enough) if source == "outcomes" else question.draws
+        used = min(wanted, budget.draws(kinds))
         if used < min(wanted, _ENOUGH_DRAWS):
             tell(f"Each row's interval uses {used:,} draws, as there are {kinds:,} distinct rows. Means use them all.")
-        draws = np.arange(used) * max(question.draws, used) // used
-
-        def work(rows: slice) -> np.ndarray:
-            answers = question.answers(select(columns, rows))
-            streams = Streams(question.seed, keys[rows], np.ones(rows.stop - rows.start, np.int64))
-            values = np.empty((rows.stop - rows.start, used))
-            for block in draw_blocks(used, rows):
-                found = (
-                    answers.outcomes(draws[block], streams) if source == "outcomes" else answers.expected(draws[block])
-                )
-                values[:, block[0] : block[-1] + 1] = found.T
-            return reduce(self._finite(values), rows)
-
-        chunks = row_chunks(kinds, max(4 * TILE // used, 1))
-        return np.concatenate([result for _, result in in_parallel(work, iter(chunks), len(chunks))], axis=1)
+        return row_statistics(question, self._distinct, reduce, source, used)
 
     def _whole_counts(self, table: Rows) -> np.ndarray:
         if self._question.simulates_customers and table.count.sum() * self._question.draws > MOST_SIMULATED:
@@ -313,15 +200,7 @@ class Forecast:
         if dims[0] == "chain":
             values = values.reshape(*self._question.shape, *values.shape[1 : len(dims) - 1])
             coords |= {"chain": np.arange(values.shape[0]), "draw": np.arange(values.shape[1])}
-        return xr.DataArray(self._finite(values), dims=dims, coords=coords, name=self._question.name)
-
-    def _finite(self, values: np.ndarray) -> np.ndarray:
-        if not np.isfinite(values).all():
-            raise ValueError(
-                f"At these parameters the {self._question.name} would be infinite or out of range. If the "
-                "question has no horizon and no discount, give it one of the two."
-            )
-        return values
+        return xr.DataArray(self._question.finite(values), dims=dims, coords=coords, name=self._question.name)
 
     def _require_order(self, request: str) -> None:
         if self._rows.lazy is not None:
@@ -336,10 +215,6 @@ class Forecast:
             request,
             "Use mean(), summary() or total(), which stream, or ask about fewer rows.",
         )
-
-
-def _outcomes(answers: Answers, rows: np.ndarray, draws: np.ndarray, streams: Streams) -> np.ndarray:
-    return answers.outcomes(draws, streams)
 
 
 def require_small(values: int, request: str, alternative: str) -> None:

@@ -1,8 +1,8 @@
 """Forecasts over a stretch of time, which can also be read period by period."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -13,13 +13,24 @@ from bayesclv.data.rows import Rows
 from bayesclv.data.units import ForecastWindow, Horizon, conversion, horizon_in, unit_name
 from bayesclv.forecast import events
 from bayesclv.forecast.events import Events
-from bayesclv.forecast.forecast import Answers, Forecast, Question, Reread, require_small
+from bayesclv.forecast.forecast import Forecast, Reread, require_small
+from bayesclv.forecast.passes import outcome_tiles
+from bayesclv.forecast.question import Answers, Question
 from bayesclv.forecast.streams import Streams
 
 MOST_PERIODS = 4000
 
 type Scenario = Callable[[np.ndarray, Streams], Iterator[Events]]
 type Recount = Callable[[Iterator[Events], np.ndarray], Iterator[Events]]  # other amounts, given the rows' positions
+
+
+def as_they_are(scenario: Iterator[Events], rows: np.ndarray) -> Iterator[Events]:
+    return scenario
+
+
+def counted(scenario: Iterator[Events], rows: np.ndarray) -> Iterator[Events]:
+    """The purchases behind a value, not discounted."""
+    return (replace(some, amount=1.0) for some in scenario)
 
 
 @dataclass(frozen=True)
@@ -104,7 +115,7 @@ class TimedForecast(Forecast):
         self._window, self._end_day = window, end_day
         if window.horizon == math.inf and window.rate == 0:
             # Every outcome would be finite even where their mean is not, so find out now.
-            self._finite(self._means)
+            question.finite(self._means)
 
     @property
     def window(self) -> ForecastWindow:
@@ -122,27 +133,32 @@ class TimedForecast(Forecast):
                 "quarter" or "year", for the calendar's own periods, each labelled by its first day.
             by: A column of the table, for one path for each of its labels, over (chain, draw, label, period).
         """
+        return self.recounted_by_period(every, by, [as_they_are])[0]
+
+    def recounted_by_period(self, every: Horizon, by: str | None, recounts: Sequence[Recount]) -> list[xr.DataArray]:
+        """`by_period` with each of some other amounts, from one simulation."""
         periods = Periods.of(every, self._window.horizon, self._rows.unit, self._end_day(self._rows))
         table, groups, labels = self.grouped(by)
-        sums = self.sums(table, groups, len(labels), periods.starts)
-        if by is None:
-            return self._labelled(sums[:, 0], ["chain", "draw", "period"]).assign_coords(periods.coords)
-        return self._labelled(sums, ["chain", "draw", by, "period"]).assign_coords({by: labels} | periods.coords)
+        dims, coords = ["chain", "draw", *([by] if by else []), "period"], {by: labels} if by else {}
+        return [
+            self._labelled(sums if by else sums[:, 0], dims).assign_coords(coords | periods.coords)
+            for sums in self.sums(table, groups, len(labels), periods.starts, recounts)
+        ]
 
     def sums(
-        self, table: Rows, groups: np.ndarray, size: int, starts: np.ndarray, recount: Recount | None = None
+        self, table: Rows, groups: np.ndarray, size: int, starts: np.ndarray, recounts: Sequence[Recount]
     ) -> np.ndarray:
-        """Outcomes over (draw, group, period), for the rows of `grouped`, in `size` groups of any making."""
+        """Outcomes over (recount, draw, group, period), for the rows of `grouped`, in `size` groups of any making."""
         shape = self._question.draws, size, len(starts)
         require_small(math.prod(shape), "by_period", "Ask for fewer periods or labels, or use fit.thin().")
 
         def work(answers: Answers, rows: np.ndarray, draws: np.ndarray, streams: Streams) -> np.ndarray:
             assert isinstance(answers, TimedAnswers)
-            scenario = answers.events(draws, streams)
-            scenario = recount(scenario, rows) if recount else scenario
-            return events.by_period(scenario, (len(draws), size), groups[rows], starts)
+            copies = events.copies(answers.events(draws, streams), len(recounts))
+            scenarios = [recount(copy, rows) for recount, copy in zip(recounts, copies, strict=True)]
+            return events.each_by_period(scenarios, (len(draws), size), groups[rows], starts)
 
-        sums = np.zeros(shape)
-        for _, draws, block in self._outcome_tiles(table, self._whole_counts(table), work):
-            sums[draws] += block
+        sums = np.zeros((len(recounts), *shape))
+        for _, draws, block in outcome_tiles(self._question, table, self._whole_counts(table), work):
+            sums[:, draws] += block
         return sums

@@ -48,8 +48,16 @@ class Target:
         self.centre, self.whitening = np.zeros(self.size), np.eye(self.size)
 
         variables = [*model.free_RVs, *model.potentials]
-        terms = {rv.name: term.sum() for rv, term in zip(variables, model.logp(variables, sum=False), strict=True)}
-        likelihood, prior = terms.pop(LIKELIHOOD, 0.0), pt.add(*(terms.pop(rv.name) for rv in model.free_RVs))
+        logps = model.logp(variables, sum=False, jacobian=False)
+        terms = {rv.name: term.sum() for rv, term in zip(variables, logps, strict=True)}
+        likelihood, priors = terms.pop(LIKELIHOOD, 0.0), [terms.pop(rv.name) for rv in model.free_RVs]
+        jacobians = [
+            transform.log_jac_det(model.rvs_to_values[rv], *rv.owner.inputs).sum()
+            for rv in model.free_RVs
+            if (transform := model.rvs_to_transforms[rv]) is not None
+        ]
+        values = model.replace_rvs_by_values([*(model[name] for name in reported), *jacobians])
+        prior = pt.add(*priors, *values[len(reported) :])
         for names, warp in warps.items():
             own = [model.rvs_to_values[model[name]] for name in ([names] if isinstance(names, str) else names)]
             *warped, slope = warp(*(placed[value] for value in own))
@@ -59,9 +67,7 @@ class Target:
         density = likelihood + once[0] * prior + sum(once[1] * term for term in terms.values())
 
         self._names = [*reported, *(LOG_PRIOR + rv.name for rv in model.free_RVs)]
-        values = model.replace_rvs_by_values([model[name] for name in reported])
-        values += [term.sum() for term in model.logp(model.free_RVs, sum=False, jacobian=False)]
-        density, *values = graph_replace([density, *values], placed, strict=False)
+        density, *values = graph_replace([density, *values[: len(reported)], *priors], placed, strict=False)
         self._counted = np.ones(2)
         parts = [{**parts[0], once.name: self._counted}, *({**part, once.name: np.zeros(2)} for part in parts[1:])]
         self.position, self.log_density = position, density

@@ -10,9 +10,10 @@ import pandas as pd
 from bayesclv.business.whole.tables import happened
 from bayesclv.data.dates import iso
 from bayesclv.data.units import horizon_in
+from bayesclv.forecast import budgets
 from bayesclv.notices import counted
 from bayesclv.report.content import Check, Comparison, Outlook, Picture, Section
-from bayesclv.report.customers import FEWEST_DRAWS, with_draws
+from bayesclv.report.customers import with_draws
 from bayesclv.report.figures import doubts, estimate
 from bayesclv.study import Study
 from bayesclv.validation.purchases import HeldOut
@@ -49,9 +50,9 @@ def check_since_fit(study: Study, study_at: StudyAt, outlook: Outlook) -> Check:
 
 def _check(earlier: Study, end: pd.Timestamp, outlook: Outlook, fitted: str, with_newcomers: bool) -> Check:
     """The totals, which are all that the terminal needs. Each customer's scores wait for the page."""
-    earlier, days = with_draws(earlier, FEWEST_DRAWS), (end - earlier.end).days
+    earlier, days = with_draws(earlier, budgets.REPORT.fewest), (end - earlier.end).days
     held = HeldOut.read(earlier.fit, earlier.customers, earlier.spend.needed_columns if earlier.spend else ())
-    targets = [target for target in held.targets(earlier.spend, None) if target.adds_up]
+    targets = [target for target in held.simulated(held.targets(earlier.spend, None)) if target.adds_up]
     draws, count = {target.name: target.totals().ravel() for target in targets}, held.rows.count
     whose = " from known customers" * with_newcomers
     found = [

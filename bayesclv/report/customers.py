@@ -16,6 +16,7 @@ from bayesclv.data.rhythm import RULE
 from bayesclv.data.segments import rfm_segments
 from bayesclv.data.units import horizon_in
 from bayesclv.effects.calendar.effect import CalendarEffect
+from bayesclv.forecast import budgets
 from bayesclv.forecast.forecast import Forecast
 from bayesclv.notices import counted, recorded
 from bayesclv.report.content import (
@@ -36,8 +37,6 @@ from bayesclv.report.model_names import model_name
 from bayesclv.report.text import justified, number, percent
 from bayesclv.study import Study
 
-SIMULATIONS = 10_000_000  # customers × draws for a total
-FEWEST_DRAWS, _MOST_DRAWS = 500, 1000  # for a steady interval
 KNOWN_ONLY = "Customers yet to be won are not counted."
 LONGEST_PICTURE = 60  # months
 _LISTED = 10
@@ -100,7 +99,7 @@ def worth_of(study: Study, outlook: Outlook) -> str:
 
 def thinned(study: Study) -> Study:
     """The study with no more draws than its figures need and its size can afford."""
-    return with_draws(study, min(max(SIMULATIONS // study.size, FEWEST_DRAWS), _MOST_DRAWS))
+    return with_draws(study, budgets.REPORT.draws(study.size))
 
 
 def with_draws(study: Study, draws: int) -> Study:

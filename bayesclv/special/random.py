@@ -56,6 +56,15 @@ def _try_gamma(shape: float, rng: np.uint64) -> float:
 
 
 @kernel
+def uniforms(words: np.ndarray, number: int) -> np.ndarray:
+    """A uniform for each word, from its substream `number`."""
+    values = np.empty(len(words))
+    for i in range(len(words)):
+        values[i] = uniform(substream(words[i], number), 0)
+    return values
+
+
+@kernel
 def gammas(shapes: np.ndarray, words: np.ndarray, number: int) -> np.ndarray:
     """A Gamma(shape, 1) for each word, from its substream `number`."""
     values, small = np.empty(len(shapes)), 0

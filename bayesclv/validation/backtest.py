@@ -18,6 +18,7 @@ from bayesclv.data.dates import DateLike, day_number, iso
 from bayesclv.data.engines import Table, open_frame
 from bayesclv.data.log_checks import check_no_late_strays
 from bayesclv.data.orders import LogColumns, Orders, orders_of
+from bayesclv.data.samples import sample_of
 from bayesclv.data.subscriptions.reading import read_book
 from bayesclv.data.summary import summarize
 from bayesclv.data.units import Horizon, conversion, horizon_in, unit_name
@@ -58,6 +59,8 @@ def backtest(
 ) -> pd.DataFrame:
     """Refit at each cut-off, on nothing after it, and score the forecast for the customers known by then.
 
+    With the default models and method, a large base is fitted on a sample of its customers, as in `analyze`.
+
     Args:
         log: An order log, with the columns of any covariates and cohorts. Or a renewals table, as for `split_renewals`.
             Or a list of subscribers with dates, or with `model=SubscriptionChurn()` any table of subscribers, which
@@ -84,7 +87,8 @@ def backtest(
         "revenue", or "active" and "renewals") and the columns of `Holdout.scores`.
     """
     require_probability(prob)
-    fitting = _Fitting({"method": method, "chains": chains, "draws": draws, "seed": chosen_seed(seed)})
+    options = {"method": method, "chains": chains, "draws": draws, "seed": chosen_seed(seed)}
+    fitting = _Fitting(options, defaults.fitted_customers(model, spend, method))
     names = open_frame(log, "log").collect_schema().names()
     is_renewals, by_date = {"renewals", "churned"} <= set(names), _is_cut_by_date(names, model, "date" in columns)
     if new_customers and (is_renewals or by_date):
@@ -131,6 +135,7 @@ def _is_cut_by_date(names: Sequence[str], model: Models | None, has_order_dates:
 @dataclass(frozen=True)
 class _Fitting:
     options: Mapping[str, Any]
+    most_customers: int | None  # to fit to
 
     def fit(self, name: str, model: Model[Any], table: Table, cut_off: str, log: Table = None) -> Any:
         """A fit that cannot see the holdout, and whose notices and refusals say which of the many it is."""
@@ -163,11 +168,13 @@ def _of_log(
     for end in _with_progress(_cut_offs(ends, days, orders)):
         with recorded(silent=True):  # later customers are left out by design
             table = summarize(orders.until(end + days), unit=unit, end=iso(end), holdout_end=iso(end + days))
-        past = orders.until(end)
-        spend_fits = {name: fitting.fit(name, spend, table, iso(end), past) for name, spend in spends.items()}
+        known, past = table, orders.until(end)
+        if fitting.most_customers:
+            known, past = sample_of(table, past, fitting.most_customers)
+        spend_fits = {name: fitting.fit(name, spend, known, iso(end), past) for name, spend in spends.items()}
         further = [column for fit in spend_fits.values() for column in fit.needed_columns]
         for name, model in models.items():
-            fit = fitting.fit(name, model, table, iso(end), past)
+            fit = fitting.fit(name, model, known, iso(end), past)
             names = {"end": pd.Timestamp(iso(end)), "model": name}
             if business_prob is not None:
                 for spend_name, spend in (spend_fits or {"": None}).items():
@@ -175,9 +182,9 @@ def _of_log(
                     yield names | {"spend": spend_name}, business_scores(business, orders, True, business_prob, None)
                 continue
             held = HeldOut.read(fit, table, further)
-            yield names | {"spend": ""}, held.targets(None, None)[0]
-            for spend_name, spend_fit in spend_fits.items():
-                yield names | {"spend": spend_name}, held.targets(spend_fit, None)[1]
+            for place, (spend_name, spend) in enumerate((spend_fits or {"": None}).items()):
+                for target in held.simulated(held.targets(spend, None)[min(place, 1) : 2]):
+                    yield names | {"spend": spend_name if target.name == "revenue" else ""}, target
 
 
 def _of_renewals(table: Table, ends: Any, horizon: Horizon, models: Mapping[str, Any], fitting: _Fitting) -> Forecasts:

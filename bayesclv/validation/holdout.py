@@ -10,7 +10,7 @@ from bayesclv.models.base.fit import Fit
 from bayesclv.models.purchases.forecaster import PurchaseForecaster
 from bayesclv.models.retention.fit import RetentionFit
 from bayesclv.models.spend.fit import SpendFit
-from bayesclv.validation.purchases import HeldOut, with_months
+from bayesclv.validation.purchases import HeldOut
 from bayesclv.validation.renewals import renewal_targets
 from bayesclv.validation.results import Holdout
 
@@ -51,8 +51,7 @@ def holdout(
         raise ValueError(f"holdout takes the fit of a purchase or retention model, not {type(fit).__name__}.")
     held = HeldOut.read(fit, table, spend.needed_columns if spend else ())
     days = None if log is None else held.days(log, **columns)
-    targets = held.targets(spend, seed)
-    targets = targets if days is None else [with_months(target) for target in targets]
+    targets = held.simulated(held.targets(spend, seed), None if days is None else "month")
     description = f"{fit.model!r} over a holdout of {held.horizon:.4g} {held.rows.unit or 'time unit'}s"
     months = None if days is None else held.by_month(targets, days, prob)
     return replace(Holdout.of(targets, prob, description), months=months, reliability=held.reliability())

@@ -5,10 +5,8 @@ import numpy as np
 from bayesclv.backend.tiles import draw_blocks, row_chunks
 from bayesclv.data.rows import Columns, Rows, select
 from bayesclv.data.units import ForecastWindow
+from bayesclv.forecast import budgets
 from bayesclv.models.purchases.forecaster import PurchaseForecaster
-
-_MOST_DRAWS, _FEWEST_DRAWS = 400, 8
-_BUDGET = 40_000  # kinds of customer × draws; many kinds mean many customers, whose posterior is narrow
 
 
 class Newcomers:
@@ -20,7 +18,7 @@ class Newcomers:
             blank["last_day"] = rows.columns["first_day"]
         self._rows = rows
         self._columns, self._count = rows.adding(**blank).merged()
-        self._fit = fit.thin(int(np.clip(_BUDGET // len(self._count), _FEWEST_DRAWS, _MOST_DRAWS)))
+        self._fit = fit.thin(budgets.NEWCOMERS.draws(len(self._count)))
 
     def making(self, purchases: int) -> np.ndarray:
         """How many are expected to make exactly so many repeat purchases while observed, in each draw."""

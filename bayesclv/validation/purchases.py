@@ -15,8 +15,9 @@ from bayesclv.data.engines import Table, open_frame
 from bayesclv.data.log import daily_totals
 from bayesclv.data.orders import LogColumns
 from bayesclv.data.rows import Rows
-from bayesclv.data.units import conversion
-from bayesclv.forecast.periods import TimedForecast
+from bayesclv.data.units import Horizon, conversion
+from bayesclv.forecast import budgets
+from bayesclv.forecast.periods import TimedForecast, as_they_are, counted
 from bayesclv.models.purchases.forecaster import PurchaseForecaster, require_forecaster
 from bayesclv.models.spend.fit import SpendFit
 from bayesclv.notices import recorded
@@ -25,7 +26,6 @@ from bayesclv.validation.results import Target
 from bayesclv.validation.scores import total_scores
 
 HOLDOUT_COLUMNS = ("holdout_frequency", "holdout_T", "holdout_spend")
-_SIMULATIONS, _FEWEST_DRAWS = 20_000_000, 1000  # customers × draws, and enough to say whether an interval held
 _PROBABILITY_DRAWS = 250
 _HINT = "Make the table with `summarize(log, end=..., holdout_end=...)`."
 
@@ -49,7 +49,7 @@ class HeldOut:
         if required:
             require_columns(present, HOLDOUT_COLUMNS[:2], "customer table", _HINT)
         rows = fit.read(table, further, [*HOLDOUT_COLUMNS, *AMOUNTS, "refunds", "first_date"])
-        fit = fit.thin(max(int(_SIMULATIONS / max(rows.count.sum(), 1)), _FEWEST_DRAWS))
+        fit = fit.thin(budgets.HOLDOUT.draws(rows.count.sum()))
         if "holdout_T" not in rows:
             return cls(fit, rows, 0.0)
         lengths = rows.with_times(rows.unit, length=rows.non_negative("holdout_T")).columns["length"]
@@ -81,7 +81,7 @@ class HeldOut:
         targets = [Target("purchases", purchases, self.actual, x * stretch)]
         if spend is None:
             return targets
-        spend = spend.thin(max(self.fit.size, int(_SIMULATIONS / max(rows.count.sum(), 1))))
+        spend = spend.thin(replace(budgets.HOLDOUT, fewest=self.fit.size).draws(rows.count.sum()))
         require_columns(rows.frame.columns, ["holdout_spend"], "customer table", _HINT)
         revenue, actual = value(self.fit, spend, self.table, self.horizon, seed=seed), rows.numbers("holdout_spend")
         spent = x * rows.numbers("monetary_value", blank=0)
@@ -94,6 +94,16 @@ class HeldOut:
             past = np.where(x > 0, spent / np.maximum(x, 1), first)
             targets.append(Target("mean spend", spend.spend(self.table, seed=seed), mean, past, adds_up=False))
         return targets
+
+    def simulated(self, targets: Sequence[Target], every: Horizon | None = None) -> list[Target]:
+        """The `targets`, with the draws of their totals by period or as one. Revenue's give those of purchases too."""
+        timed = {one.name: one.forecast.repeated() for one in targets if isinstance(one.forecast, TimedForecast)}
+        every, names = every or self.horizon, list(timed)
+        if len(timed) == 2 and timed["purchases"].question.shape == timed["revenue"].question.shape:
+            draws = timed["revenue"].recounted_by_period(every, None, [counted, as_they_are])
+        else:
+            draws = [forecast.by_period(every) for forecast in timed.values()]
+        return [replace(one, periods=draws[names.index(one.name)]) if one.name in timed else one for one in targets]
 
     def days(self, log: Table, **columns: Unpack[LogColumns]) -> pd.DataFrame:
         """The `purchases` and any `revenue` by day, through the holdout. Refuses another table's log."""
@@ -120,19 +130,10 @@ class HeldOut:
         days = days.loc[self.end_day + 1 :]
         actual, scores = days.groupby(days.index.to_numpy().astype("M8[D]").astype("M8[M]")).sum(), {}
         for target in targets:
-            if target.months is not None and target.name in days:
-                for draws, (month, total) in zip(target.months.T, actual[target.name].items(), strict=True):
+            if target.periods is not None and target.name in days:
+                for draws, (month, total) in zip(target.periods.T, actual[target.name].items(), strict=True):
                     scores[target.name, f"{month:%Y-%m}"] = total_scores(draws.to_numpy(), float(total), prob)
         return pd.DataFrame(list(scores.values()), pd.MultiIndex.from_tuples(scores, names=["target", "month"]))
-
-
-def with_months(target: Target) -> Target:
-    forecast = target.forecast
-    return (
-        replace(target, months=forecast.repeated().by_period("month"))
-        if isinstance(forecast, TimedForecast)
-        else target
-    )
 
 
 def daily_draws(forecast: TimedForecast, days: int) -> np.ndarray:

@@ -23,7 +23,7 @@ class Target:
         actual: What happened, or NaN where it is not defined.
         naive: The baseline's forecast.
         adds_up: False for a mean, which has no total and is scored only as a point.
-        months: Draws of the total in each calendar month, over (chain, draw, period), if those are scored.
+        periods: Draws of the total in each period, over (chain, draw, period), if they are at hand.
     """
 
     name: str
@@ -31,10 +31,10 @@ class Target:
     actual: np.ndarray
     naive: np.ndarray
     adds_up: bool = True
-    months: xr.DataArray | None = None
+    periods: xr.DataArray | None = None
 
     def totals(self) -> np.ndarray:
-        return (self.forecast.repeated().total() if self.months is None else self.months.sum("period")).to_numpy()
+        return (self.forecast.repeated().total() if self.periods is None else self.periods.sum("period")).to_numpy()
 
 
 @dataclass(frozen=True, repr=False)

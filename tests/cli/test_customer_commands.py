@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import bayesclv as clv
+from bayesclv.forecast import budgets
 from bayesclv.inference.diagnostics import Diagnostics
-from bayesclv.report import customers
 
 SAME_QUESTION = ["--end", "1997-12-31", "--discount", "0.1", "--margin", "30%"]
 
@@ -90,8 +90,7 @@ def test_a_fit_that_did_not_settle_is_flagged_in_plain_words(forecast, run, tmp_
 
 
 def test_a_large_base_uses_fewer_draws_for_the_same_answer(forecast, run, monkeypatch):
-    monkeypatch.setattr(customers, "SIMULATIONS", 30_000)
-    monkeypatch.setattr(customers, "FEWEST_DRAWS", 10)
+    monkeypatch.setattr(budgets, "REPORT", budgets.Budget(30_000, 10, 1000))
     done = run("score", forecast.folder / "fit.nc", forecast.folder / "orders.csv", *SAME_QUESTION)
     assert "draws" not in done.err
     assert written(done, "scores.csv")["value"].sum() == pytest.approx(written(forecast)["value"].sum(), rel=0.15)

@@ -1,8 +1,12 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import bayesclv as clv
+from bayesclv.business import defaults
+from bayesclv.forecast import budgets
 from bayesclv.notices import recorded
 
 QUICK = {"method": "laplace", "chains": 1, "draws": 100, "seed": 1}
@@ -35,7 +39,7 @@ def test_it_scores_each_cut_off_as_a_holdout_would(log):
 
 
 def test_it_does_not_speak_of_its_draws(log, monkeypatch):
-    monkeypatch.setattr("bayesclv.forecast.forecast._INTERVAL_BUDGET", 1000)  # as if the base were large
+    monkeypatch.setattr(budgets, "ROW_STATISTICS", budgets.Budget(500, 250))  # as if the base were large
     with recorded(silent=True) as said:
         clv.backtest(log, ends=1, horizon=13, model=clv.BetaGeoNBD(), spend=False, **QUICK | {"draws": 300})
     assert not [message for message in said if "draws" in message]
@@ -126,3 +130,16 @@ def test_cut_offs_are_not_counted_back_from_a_mistyped_date():
     log.loc[0, "date"] = pd.Timestamp("2008-06-01")
     with pytest.raises(ValueError, match="all but stops on 1998-06-30"):
         clv.backtest(log, horizon="90 days")
+
+
+def test_a_large_base_is_fitted_on_a_sample_and_scored_whole(monkeypatch):
+    run = partial(clv.backtest, clv.datasets.cdnow(), ends=1, horizon="90 days", draws=50, seed=1)
+    whole, fitted, fit = run(), [], clv.GammaGamma.fit
+    monkeypatch.setattr(defaults, "FITTED_CUSTOMERS", 1500)
+    monkeypatch.setattr(
+        clv.GammaGamma, "fit", lambda model, table, **options: fitted.append(len(table)) or fit(model, table, **options)
+    )
+    scores = run()
+    assert fitted == [1500]
+    assert scores["customers"].tolist() == [2357, 2357]
+    assert scores["forecast"].to_numpy() == pytest.approx(whole["forecast"].to_numpy(), rel=0.12)

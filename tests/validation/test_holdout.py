@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 import bayesclv as clv
 from bayesclv.backend.tiles import CORES
+from bayesclv.validation.purchases import HeldOut
 from bayesclv.validation.scores import draw_scores, pit_shares
 
 KNOWN = {"r": 0.6, "alpha": 10, "s": 0.7, "beta": 12}
@@ -180,3 +181,11 @@ def test_reliability_passes_the_true_model_and_catches_one_that_writes_customers
     assert right.groups.customers.tolist() == pytest.approx([2000] * 10)
     points = clv.plots.reliability(clv.holdout(fits[0], table[:500]), ax=Figure().subplots()).containers[0].lines[0]
     assert len(points.get_xdata()) == 10
+
+
+def test_the_totals_that_share_a_simulation_are_each_forecasts_own():
+    dates = {"end": "1997-09-30", "holdout_end": "1998-06-30"}
+    study = clv.analyze(clv.datasets.cdnow(), model=clv.BetaGeoNBD(), spend=clv.GammaGamma(), draws=50, seed=1, **dates)
+    held = HeldOut.read(study.fit, study.customers, study.spend.needed_columns)
+    for target in held.simulated(held.targets(study.spend, None))[:2]:
+        np.testing.assert_allclose(target.totals(), target.forecast.total(), rtol=1e-12)

@@ -4,7 +4,7 @@ The newcomers of a month are asked about as a newer table of customers who have 
 nothing more to serve here. Their events are then moved to each one's own first day.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ from bayesclv.data.rows import Rows, label, select
 from bayesclv.data.units import DAYS, conversion
 from bayesclv.forecast.events import Events, by_period, first_purchases
 from bayesclv.forecast.forecast import require_small
-from bayesclv.forecast.periods import TimedAnswers, TimedForecast
+from bayesclv.forecast.periods import TimedAnswers, TimedForecast, as_they_are, counted
 from bayesclv.forecast.streams import Streams
 from bayesclv.forecast.totals import Labels, Totals
 from bayesclv.notices import recorded
@@ -87,20 +87,38 @@ class BusinessForecast(Totals):
         return self.split_sums(by, starts, cohorts)[:2]
 
     def split_sums(self, by: str | None, starts: np.ndarray, cohorts: str) -> SplitSums:
+        return self.split_with([], by, starts, cohorts)[0]
+
+    def split_with(
+        self, counts: Sequence["BusinessForecast"], by: str | None, starts: np.ndarray, cohorts: str
+    ) -> list[SplitSums]:
+        """`split_sums` of this and of some undiscounted `counts` in its draws. Known customers are simulated once."""
         table, groups, labels = self._known_groups(by, cohorts)
-        labels, new = [] if self.name == "acquisitions" else labels, self._new_labels(by, cohorts)
+        if self.name == "acquisitions":
+            return [self._with_newcomers(table, [], np.zeros((self.size, 0, len(starts))), by, starts, cohorts)]
+        self._new_labels(by, cohorts)  # so that a bad `by` is refused before the work
+        forecasts, buyers = [self, *counts], _Buyers(table, starts)
+        recounts = [buyers if one.name == "buyers" else as_they_are if one is self else counted for one in forecasts]
+        return [
+            one._with_newcomers(table, labels, known, by, starts, cohorts)
+            for one, known in zip(forecasts, self.known.sums(table, groups, len(labels), starts, recounts), strict=True)
+        ]
+
+    def _with_newcomers(
+        self, table: Rows, labels: Labels, known: np.ndarray, by: str | None, starts: np.ndarray, cohorts: str
+    ) -> SplitSums:
+        new = self._new_labels(by, cohorts)
         names = list(dict.fromkeys([*map(str, labels), *sorted(set(new))])) if by else ["0"]
         require_small(self.size * len(names) * len(starts), "This forecast", "Ask for fewer periods or labels.")
         sums = np.zeros((self.size, len(names), len(starts)))
-        if labels:
-            recount = _Buyers(table, starts) if self.name == "buyers" else None
-            sums[:, : len(labels)] = self.known.sums(table, groups, len(labels), starts, recount)
-        known = sums.sum(axis=(1, 2))
+        sums[:, : len(labels)] = known
         if self.stand_ins is not None and len(new):
             self._add_newcomers(sums, self.stand_ins, pd.Index(names).get_indexer(new), starts)
         is_numeric = all(name.lstrip("-").isdigit() and str(int(name)) == name for name in names)
         was_numeric = by is not None and by in table and table.frame[by].dtype.is_numeric()
-        return SplitSums(sums, [int(name) for name in names] if is_numeric and was_numeric else list(names), known)
+        return SplitSums(
+            sums, [int(name) for name in names] if is_numeric and was_numeric else list(names), known.sum(axis=(1, 2))
+        )
 
     def is_column(self, by: str | None) -> bool:
         rows = self.known.rows
@@ -211,10 +229,10 @@ class _Buyers:
 
     def __call__(self, events: Iterator[Events], rows: np.ndarray) -> Iterator[Events]:
         columns = self.table.columns
-        counted = (columns["recency"] - columns["T"])[rows] > self.starts[0] + 1e-9
-        for some in _first_in_period(events, self.starts):
+        bought = (columns["recency"] - columns["T"])[rows] > self.starts[0] + 1e-9
+        for some in _first_in_period(counted(events, rows), self.starts):
             in_first = some.time <= np.r_[self.starts, np.inf][1] + 1e-9
-            yield some.times(~(in_first & counted.take(some.row)))
+            yield some.times(~(in_first & bought.take(some.row)))
 
 
 def _first_in_period(events: Iterator[Events], starts: np.ndarray) -> Iterator[Events]:

@@ -86,9 +86,11 @@ class PeriodDraws:
         }
         periods, now = Periods.of(every, orders.horizon, business.unit, end), period_numbers(np.array(end + 1), every)
         starts = np.r_[(first_days(now, every) - end - 1) / DAYS[business.unit], periods.starts[1:]]
-        ahead = {
-            name: forecast.split_sums(by, starts, every) for name, forecast in forecasts.items() if name in measures
-        }
+        ahead, asked = {}, [name for name in forecasts if name in measures]
+        if shared := [name for name in asked if name != "new_customers" and forecasts[name].shape == orders.shape]:
+            first, *counts = (forecasts[name] for name in shared)
+            ahead = dict(zip(shared, first.split_with(counts, by, starts, every), strict=True))
+        ahead = {name: ahead.get(name) or forecasts[name].split_sums(by, starts, every) for name in asked}
         return cls(business, every, horizon, by, orders, periods, ahead)
 
     def dates_ahead(self) -> pd.DataFrame:

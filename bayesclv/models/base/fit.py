@@ -16,7 +16,8 @@ from bayesclv.data.engines import Table
 from bayesclv.data.rows import Columns, Rows
 from bayesclv.data.units import ForecastWindow, Horizon, continuous_rate, horizon_in
 from bayesclv.effects.effect import Effect
-from bayesclv.forecast.forecast import Answers, Forecast, Question
+from bayesclv.forecast.forecast import Forecast
+from bayesclv.forecast.question import Answers, Question
 from bayesclv.inference.diagnostics import Diagnostics, mixing
 from bayesclv.inference.draws import Draws
 from bayesclv.inference.posterior import POINT_METHODS

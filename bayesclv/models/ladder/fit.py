@@ -12,7 +12,8 @@ from bayesclv.data.sequences import Sequences
 from bayesclv.data.units import ForecastWindow, conversion
 from bayesclv.effects.late_start import LateStart
 from bayesclv.effects.structure import Parameters, Profiles
-from bayesclv.forecast.forecast import Answers, Forecast
+from bayesclv.forecast.forecast import Forecast
+from bayesclv.forecast.question import Answers
 from bayesclv.models.ladder.kinds import in_days
 from bayesclv.models.ladder.scoring import LadderScorer, OwnDaysScorer
 from bayesclv.models.purchases.fit import BINS, SHOWN, PurchaseFit

@@ -16,7 +16,8 @@ from bayesclv.effects.calendar.effect import CalendarEffect
 from bayesclv.effects.schedule import Scheduled
 from bayesclv.effects.structure import Profiles, Structure
 from bayesclv.effects.traits import BetaProbability
-from bayesclv.forecast.forecast import Answers, Forecast
+from bayesclv.forecast.forecast import Forecast
+from bayesclv.forecast.question import Answers
 from bayesclv.models.base.mixture import MixtureFit
 from bayesclv.models.purchases.clock_scoring import OwnClockScorer
 from bayesclv.models.purchases.forecaster import PurchaseForecaster, Scorers

@@ -18,8 +18,9 @@ from bayesclv.data.engines import Table
 from bayesclv.data.rows import Columns, Rows
 from bayesclv.data.units import ForecastWindow, Horizon, describe, horizon_in
 from bayesclv.forecast.events import Events, making
-from bayesclv.forecast.forecast import Answers, Forecast, Question
+from bayesclv.forecast.forecast import Forecast
 from bayesclv.forecast.periods import TimedAnswers, TimedForecast
+from bayesclv.forecast.question import Answers, Question
 from bayesclv.forecast.streams import Streams
 from bayesclv.models.base.fit import Fit
 from bayesclv.models.base.metadata import Metadata

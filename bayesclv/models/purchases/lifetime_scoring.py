@@ -15,7 +15,7 @@ from bayesclv.models.purchases.clock_scoring import OwnClockScorer, OwnTime
 from bayesclv.models.purchases.outlook import LONGEST, Grid, Outlook, TwoClocks
 from bayesclv.models.purchases.past import State
 from bayesclv.special.ragged import power_sums
-from bayesclv.special.random import gammas
+from bayesclv.special.random import uniforms
 from bayesclv.special.rising import log_rising
 
 _LIFETIME = 17  # the substream of a customer that says when they leave
@@ -31,7 +31,7 @@ class Lifetimes(OwnTime):
     entry: np.ndarray
 
     def leaving(self, draw: np.ndarray, row: np.ndarray, words: np.ndarray) -> np.ndarray:
-        return self.day_at(draw, row, gammas(np.ones(len(words)), words, _LIFETIME))
+        return self.day_at(draw, row, -np.log(uniforms(words, _LIFETIME)))
 
     def day_at(self, draw: np.ndarray, row: np.ndarray, hazard: np.ndarray) -> np.ndarray:
         """The day by which minus the log of survival has reached `hazard`."""

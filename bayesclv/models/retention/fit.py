@@ -17,7 +17,8 @@ from bayesclv.data.units import Horizon, check_margin, describe, horizon_in
 from bayesclv.distributions.lifetimes import Lifetime
 from bayesclv.effects.cohorts import Cohorts
 from bayesclv.forecast.cells import CellForecast
-from bayesclv.forecast.forecast import LARGEST_ARRAY, Answers, Forecast, Question
+from bayesclv.forecast.forecast import LARGEST_ARRAY, Forecast
+from bayesclv.forecast.question import Answers, Question
 from bayesclv.models.base.fit import LONGEST_HORIZON
 from bayesclv.models.base.metadata import Metadata
 from bayesclv.models.base.mixture import MixtureFit

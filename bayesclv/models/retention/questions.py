@@ -8,7 +8,7 @@ import numpy as np
 from bayesclv.data.rows import Columns, Rows, distinct, select
 from bayesclv.data.subscriptions.tables import period_dates
 from bayesclv.distributions.residual_lifetime import annuity, counting_times
-from bayesclv.forecast.forecast import Answers
+from bayesclv.forecast.question import Answers
 from bayesclv.forecast.streams import Streams
 from bayesclv.models.retention.scoring import RetentionScorer
 

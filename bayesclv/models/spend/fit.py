@@ -12,7 +12,8 @@ from bayesclv.data.rows import Columns, Rows
 from bayesclv.data.units import ForecastWindow
 from bayesclv.effects.traits import Trait
 from bayesclv.forecast.events import by_row, first_purchases
-from bayesclv.forecast.forecast import Answers, Forecast
+from bayesclv.forecast.forecast import Forecast
+from bayesclv.forecast.question import Answers
 from bayesclv.forecast.streams import Streams
 from bayesclv.models.base.metadata import Metadata
 from bayesclv.models.base.mixture import MixtureFit

@@ -13,7 +13,7 @@ from bayesclv.forecast.events import Events
 from bayesclv.forecast.streams import Streams
 from bayesclv.models.spend.free_orders import FIRST, REPEAT, WEIGHT
 from bayesclv.models.spend.pace import ELASTICITY, next_step
-from bayesclv.special.random import gammas
+from bayesclv.special.random import gammas, uniforms
 
 if TYPE_CHECKING:
     from bayesclv.models.spend.fit import SpendFit
@@ -92,7 +92,7 @@ class SpendScorer:
             values *= events.of(scale)
             values /= gammas(events.of(shape), events.customer, _NU)
             if free and np.any(paid < 1):
-                levels = np.exp(-gammas(np.ones(len(values)), events.word, _FREE))
+                levels = uniforms(events.word, _FREE)
                 values *= levels < (events.of(paid) if isinstance(paid, np.ndarray) else paid)
             return values
 

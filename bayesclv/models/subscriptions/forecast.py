@@ -15,8 +15,9 @@ from bayesclv.data.rows import Columns, Rows, distinct, select
 from bayesclv.data.subscriptions.book import Book
 from bayesclv.data.subscriptions.plans import MONTHLY
 from bayesclv.data.units import DAYS, Horizon, conversion, horizon_in, unit_name
-from bayesclv.forecast.forecast import Answers, Forecast, Question, require_small
+from bayesclv.forecast.forecast import Forecast, require_small
 from bayesclv.forecast.periods import MOST_PERIODS, Periods
+from bayesclv.forecast.question import Answers, Question
 from bayesclv.forecast.streams import Streams
 from bayesclv.models.subscriptions.future import CROWD, Scenarios
 from bayesclv.models.subscriptions.measures import MOVEMENTS, SIGNS, Level, Measure, Reading

@@ -16,7 +16,8 @@ from bayesclv.data.rows import Columns, Rows
 from bayesclv.data.weekly import MOST_BINS, units_table
 from bayesclv.distributions.baskets import BetaGeometricBasket
 from bayesclv.distributions.trial_repeat import TrialCohorts, UnitSales, deal
-from bayesclv.forecast.forecast import Answers, Forecast
+from bayesclv.forecast.forecast import Forecast
+from bayesclv.forecast.question import Answers
 from bayesclv.forecast.streams import stream
 from bayesclv.models.base.fit import Fit
 from bayesclv.models.unit_sales.checks import CountComparison, GoodnessOfFit
