@@ -43,6 +43,9 @@ def test_the_density_and_the_reported_values_are_those_of_the_pymc_model():
         model.rvs_to_values[rv].name: positions[0, 2, target.slices[rv.name]].reshape([-1] * rv.ndim)
         for rv in model.free_RVs
     }
+    for names, warp in graph.warps.items():  # here only one, which keeps volumes
+        own = [model.rvs_to_values[model[name]].name for name in names]
+        point |= {name: value.eval() for name, value in zip(own, warp(*map(point.get, own)), strict=False)}
     outputs = [model.logp(), model.varlogp_nojac, *model.replace_rvs_by_values([model[n] for n in graph.reported])]
     density, prior, *values = model.compile_fn(outputs, inputs=model.value_vars, mode="FAST_COMPILE")(point)
     assert target(positions[0, 2])[0] == pytest.approx(density, rel=1e-11)

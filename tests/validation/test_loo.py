@@ -2,8 +2,10 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
+from arviz_stats.base import array_stats
 
 import bayesclv as clv
+from bayesclv.inference.smoothing import smoothed_elpd
 from bayesclv.notices import recorded
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning:arviz_stats")
@@ -117,3 +119,15 @@ def test_every_kind_of_model_has_a_tree_and_a_loo(observed):
     replicates, actual = tree["posterior_predictive"][observed], tree["observed_data"][observed]
     assert replicates.mean().item() == pytest.approx(actual.mean().item(), rel=0.1)
     assert tree["prior_predictive"][observed].sizes["row"] == actual.size
+
+
+@pytest.mark.parametrize(("draws", "efficiency"), [(100, 1.0), (1000, 0.6)])
+def test_smoothing_many_rows_at_once_is_arviz_on_each(draws, efficiency):
+    rng = np.random.default_rng(1)
+    values = -(rng.standard_t(5, (40, draws)) ** 2) * np.geomspace(1e-3, 3, 40)[:, None] - 700
+    values[0, 3:] = values[0].max()  # most of its tail is level, and cannot be fitted
+    with np.errstate(all="ignore"):
+        ours, theirs = smoothed_elpd(values, efficiency), array_stats.loo(values[:, None], r_eff=efficiency)
+    np.testing.assert_allclose(ours, theirs[:2], rtol=1e-8)
+    assert np.isnan(ours[1][0])
+    assert np.nanmin(ours[1]) < 0.5 < 1 < np.nanmax(ours[1])

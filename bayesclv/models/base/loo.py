@@ -11,13 +11,14 @@ from arviz_stats.utils import ELPDDataLOO
 
 from bayesclv.data.answers import row_coordinates
 from bayesclv.forecast.forecast import Forecast
+from bayesclv.inference.smoothing import smoothed_elpd
 from bayesclv.notices import notice
 
 FEWEST_DRAWS = 100
 # Weights whose logs span less than this are within a factor of 1.3 of each other, and have no tail to smooth.
 _FLAT = 0.25
-SMOOTHED_ROWS = 5000  # a larger table skips such rows, since ArviZ smooths one at a time
-_DEGENERATE = 20  # past this span, a tail that ArviZ cannot fit is one in which a few draws hold all the weight
+SMOOTHED_ROWS = 5000  # a larger table skips such rows
+_DEGENERATE = 20  # past this span, a tail that cannot be fitted is one in which a few draws hold all the weight
 
 
 @dataclass(kw_only=True, repr=False)
@@ -57,10 +58,11 @@ def psis_loo(pointwise: Forecast, idata: xr.DataTree) -> WeightedLOO:
 
     def reduce(values: np.ndarray, source: np.ndarray, _: np.ndarray) -> np.ndarray:
         elpd = -_log_mean_exp(-values)
-        found = np.array([elpd, np.full(len(elpd), np.nan), _log_mean_exp(values) - elpd])
+        found = np.array([elpd, np.full(len(elpd), np.nan), _log_mean_exp(values)])
         span = np.ptp(values, axis=1)
         if (uneven := span > (_FLAT if len(rows) > SMOOTHED_ROWS else 0)).any():
-            found[:, uneven] = array_stats.loo(values[uneven, None], r_eff=efficiency)
+            found[:2, uneven] = smoothed_elpd(values[uneven], efficiency)
+        found[2] -= found[0]
         found[1, np.isnan(found[1]) & (span > _DEGENERATE)] = np.inf
         return found[:, source]
 

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from functools import cached_property, partial
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from bayesclv.data.customers import with_calendar_days, with_histories
 from bayesclv.data.engines import Table
-from bayesclv.data.rows import Columns, Rows
+from bayesclv.data.rows import Columns, Rows, distinct
 from bayesclv.data.sequences import Sequences
 from bayesclv.data.units import ForecastWindow, conversion
 from bayesclv.effects.late_start import LateStart
@@ -24,6 +25,7 @@ from bayesclv.special.ladder.likelihood import log_likelihood
 from bayesclv.special.ladder.rungs import PACES
 
 NEEDS_LOG = "The ladder reads the days of all purchases: pass the order log as log=, beside the customer table."
+_AT_A_TIME = 16  # draws, whose tables may have a group for each row
 
 type LadderScorers = Callable[[Columns], LadderScorer]
 
@@ -73,7 +75,10 @@ class LadderFit(PurchaseFit):
         scorers, past = self.scorers(rows, ForecastWindow(), self.seed), self._calendar_clocks(rows, 0, self.seed)[0]
         answers = partial(_pointwise, scorers, Sequences.of(log, dated), past, days, conversion(self.unit, "day"))
         question = self.question("frequency", "log-likelihood", answers, self.seed)
-        return Forecast(question, rows.adding(position=np.arange(len(rows))))
+        # With under two repeats, the first and last days are the whole history, so equal rows are scored once.
+        own = np.arange(len(rows)) * (rows.columns["frequency"] > 1)
+        first, kinds = distinct([rows.columns["frequency"], dated.columns["first_day"], dated.columns["last_day"], own])
+        return Forecast(question, rows.adding(position=first[kinds]))
 
     def heterogeneity(self, rows: Rows, trait: str) -> Heterogeneity:
         profiles, days = self._typical_profiles(rows), conversion(self.unit, "day")
@@ -95,18 +100,21 @@ def _pointwise(
     scorers: LadderScorers, sequences: Sequences, past: Clock | None, days: np.ndarray, unit: float, columns: Columns
 ) -> Answers:
     """The density of the purchase times in the fit's `unit`, which is so many days, as for the other models."""
-    scorer, own = scorers(columns), sequences.of_rows(columns["position"])
-    position, ones = own.days - days[0], np.ones(len(own.offsets) - 1)
+    last_days = sequences.days[sequences.offsets[columns["position"] + 1] - 1]
+    scorer, order = scorers(columns), np.argsort(last_days, kind="stable")  # in which the kernel is quickest
+    own = sequences.of_rows(columns["position"][order])
+    position, nobody = own.days - days[0], np.zeros(len(order))
+    repeats = csr_array((np.ones(len(position)), position, own.offsets), (len(order), len(days)))
+    repeats.data[own.offsets[:-1]] = 0
 
     def of_rows(draws: np.ndarray) -> np.ndarray:
-        found = np.empty((len(draws), len(ones)))
-        for place in range(len(draws)):
-            group, *tables = scorer.tables(draw := draws[place : place + 1])
-            clock = past.in_draws(draw).read(days)[0] * unit if past else 1.0 * days
-            speeds = np.log(np.diff(clock, prepend=clock[0] - 1) * unit)[position]
-            speeds[own.offsets[:-1]] = 0
-            rows = log_likelihood(*(table[0] for table in tables), clock, ones, group, own.offsets, position)[-1]
-            found[place] = rows + np.add.reduceat(speeds, own.offsets[:-1])
+        found = np.empty((len(draws), len(order)))
+        for some in np.array_split(np.arange(len(draws)), len(draws) // _AT_A_TIME + 1):
+            group, *tables = scorer.tables(draws[some])
+            clocks = past.in_draws(draws[some]).read(days) * unit if past else np.tile(1.0 * days, (len(some), 1))
+            for place, clock, *table in zip(some, clocks, *tables, strict=True):
+                rows = log_likelihood(*table, clock, nobody, group[order], own.offsets, position)[-1]
+                found[place, order] = rows + repeats @ np.log(np.diff(clock, prepend=clock[0] - 1) * unit)
         return found
 
     return Answers(of_rows, scorer.replicates)
