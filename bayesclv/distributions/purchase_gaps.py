@@ -11,8 +11,8 @@ from pytensor.tensor import TensorVariable
 from scipy.special import gammaln
 
 from bayesclv.backend.arrays import Array, as_float64
-from bayesclv.distributions.ladder import Ladder
-from bayesclv.special.ladder.rungs import KINDS, NEVER, RATES, RETURN_RATE, SHAPES, YEARLY_SHAPE
+from bayesclv.distributions.ladder import CHANCES, SLOPES, Ladder
+from bayesclv.special.ladder.rungs import FICKLE, HALVES, KINDS, LOYAL, NEVER, RATES, RETURN_RATE, SHAPES, YEARLY_SHAPE
 
 _FIELDS = [field.name for field in dataclasses.fields(Ladder)]
 _SIGNATURE = ",".join(["()"] * (len(_FIELDS) + 1)) + ",(n)->(n)"
@@ -48,10 +48,9 @@ def _draw(*arguments: Array) -> TensorVariable:
     ladder = Ladder(*fields)
     customers = tuple(pt.broadcast_shape(*fields, T) if rv_size_is_none(size) else size)
     kind, shape = pm.Categorical.dist(p=ladder.shares(), size=customers)[..., None], (*customers, slots.shape[-1])
-    dropout, lapse = (
-        (chances * pt.eq(kind, np.arange(KINDS))).sum(axis=-1, keepdims=True)
-        for chances in (ladder.dropouts(), ladder.lapses())
-    )
+    own, is_fickle = pt.eq(kind, np.arange(KINDS)), pm.Uniform.dist(size=customers)[..., None] < 0.5
+    dropouts = pt.where(is_fickle, ladder.dropouts()[..., FICKLE, :], ladder.dropouts()[..., LOYAL, :])
+    dropout, lapse = ((chances * own).sum(axis=-1, keepdims=True) for chances in (dropouts, ladder.lapses()))
     usual = pm.Gamma.dist(pt.as_tensor(SHAPES)[kind], pt.as_tensor(RATES)[kind], size=shape)
     gaps = pt.where(pm.Uniform.dist(size=shape) < lapse, pm.Exponential.dist(RETURN_RATE, size=shape), usual)
     times = pt.cumsum(pt.where(pm.Uniform.dist(size=shape) < dropout, np.inf, gaps), axis=-1)
@@ -67,16 +66,17 @@ def _logp(value: Array, *arguments: Array) -> TensorVariable:
     gaps = pt.where(made, value, 1.0)[..., None]
     usual = pt.exp(SHAPES * np.log(RATES) + (SHAPES - 1) * pt.log(gaps) - RATES * gaps - gammaln(SHAPES))
     densities = usual + lapse[..., None, :] * (RETURN_RATE * pt.exp(-RETURN_RATE * gaps) - usual)
-    logs = (pt.log(densities) * made[..., None]).sum(axis=-2) + x * pt.log1p(-dropout)
+    logs = (pt.log(densities) * made[..., None]).sum(axis=-2)
 
     done, phases = np.arange(YEARLY_SHAPE)[:, None], RATES * pt.maximum(silence, 1e-300)[..., None]
     waiting = (pt.exp(done * pt.log(phases) - phases - gammaln(done + 1)) * (done < SHAPES)).sum(axis=-2)
-    silent = dropout + (1 - dropout) * (waiting + lapse * (pt.exp(-RETURN_RATE * silence) - waiting))
-    logs += pt.log(silent) * (x < value.shape[-1]) - 1e300 * ((x > 0) & (np.arange(KINDS) == NEVER))
+    waiting += lapse * (pt.exp(-RETURN_RATE * silence) - waiting)
+    silent = pt.where((x < value.shape[-1])[..., None], dropout + (1 - dropout) * waiting[..., None, :], 1.0)
+    logs += pt.logsumexp(x[..., None] * pt.log1p(-dropout) + pt.log(silent / HALVES), axis=-2)
+    logs -= 1e300 * ((x > 0) & (np.arange(KINDS) == NEVER))
 
     possible = (silence[..., 0] >= 0) & (value >= 0).all(axis=-1) & (made[..., 1:] <= made[..., :-1]).all(axis=-1)
     density = pt.where(possible, pt.logsumexp(logs + pt.log(ladder.shares() + 1e-300), axis=-1), -np.inf)
-    named = vars(ladder).items()
-    chances = [(one >= 0) & (one < 1) for name, one in named if "pace" not in name and "slope" not in name]
-    positive = [one > 0 for name, one in named if "pace" in name]
-    return check_parameters(density, *chances, *positive, msg="paces > 0, and 0 <= chances and shares < 1")
+    chances = [(one >= 0) & (one < 1) for name, one in vars(ladder).items() if name in CHANCES]
+    positive = [one > 0 for name, one in vars(ladder).items() if name not in (*CHANCES, *SLOPES)]
+    return check_parameters(density, *chances, *positive, msg="paces and odds > 0, and 0 <= chances and shares < 1")

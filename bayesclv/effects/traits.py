@@ -184,8 +184,8 @@ class SlopedProbability(Trait):
         return (self.first,)
 
     def declare(self, graph: Graph, scale: Array) -> Pair:
-        chance = graph.sample(self.first, Prior("Beta", alpha=1.5, beta=6))
-        return chance, graph.sample(self.second, Prior("Normal", mu=0.5, sigma=0.5))
+        chance = graph.sample(self.first, Prior("Beta", alpha=3, beta=9))
+        return chance, graph.sample(self.second, Prior("Normal", mu=0.2, sigma=0.35))
 
     def shifted(self, pair: Pair, location: Array, polarisation: Array = None) -> Pair:
         return sigmoid(log(pair[0] / (1 - pair[0])) + location), pair[1]

@@ -15,7 +15,7 @@ from bayesclv.business.defaults import PURCHASE_MODEL
 from bayesclv.distributions.ladder import Ladder
 from bayesclv.special.ladder.counts import log_span_density
 from bayesclv.special.ladder.likelihood import log_likelihood
-from bayesclv.special.ladder.rungs import KINDS, NEVER, RATES, SHAPES, YEARLY
+from bayesclv.special.ladder.rungs import KINDS, NEVER, RATES, RUNGS, SHAPES, YEARLY
 from tests.purchases.cases import histories
 from tests.purchases.test_contract import assert_mean, repeated
 from tests.studies.late_start import bias, late_log
@@ -23,7 +23,7 @@ from tests.studies.late_start import bias, late_log
 IN_DAYS = {
     "pace": 0.02, "pace_sd": 1.0, "dropout": 0.15, "dropout_slope": 0.6, "lapse": 0.2, "lapse_slope": 0.3,
     "steady_share": 0.4, "steady_pace": 2.0, "yearly_share": 0.15, "yearly_dropout": 0.1, "yearly_lapse": 0.2,
-    "nonbuyer_share": 0.2,
+    "nonbuyer_share": 0.2, "fickleness": 4.0, "steady_dropout": 0.5, "steady_lapse": 1.5,
 }  # fmt: skip
 IN_WEEKS = IN_DAYS | {"pace": 0.14}
 SHOP = IN_DAYS | {"pace": 0.08, "pace_sd": 0.6}  # slow enough that few purchases merge on one day
@@ -59,11 +59,17 @@ def gap_density(gap):
 
 def brute_force(gaps, T):
     leaving, lapsing, silence = LADDER.dropouts(), LADDER.lapses(), T - sum(gaps)
-    weights = LADDER.shares() * np.prod([(1 - leaving) * gap_density(gap) for gap in gaps], axis=0)
-    weights[NEVER] *= not gaps
-    return np.log(
-        weights @ (leaving + (1 - leaving) * ((1 - lapsing) * USUAL.sf(silence) + lapsing * LAPSE.sf(silence)))
-    )
+    weights = LADDER.shares() / 2 * (1 - leaving) ** len(gaps) * np.prod([gap_density(gap) for gap in gaps], axis=0)
+    weights[:, NEVER] *= not gaps
+    waiting = (1 - lapsing) * USUAL.sf(silence) + lapsing * LAPSE.sf(silence)
+    return np.log(np.sum(weights * (leaving + (1 - leaving) * waiting)))
+
+
+def test_each_kinds_halves_leave_at_the_odds_that_the_parameters_state():
+    odds = LADDER.dropouts() / (1 - LADDER.dropouts())
+    random = 0.15 / 0.85 * (1 / RATES[:RUNGS] / 90) ** 0.6
+    middle = np.r_[random, random * 2**0.6 * 0.5, 0.1 / 0.9]  # a steady buyer's gap has two phases
+    np.testing.assert_allclose(odds[:, :NEVER], [4 * middle, middle / 4], rtol=1e-5)
 
 
 def test_the_likelihood_and_the_distribution_are_scipys_densities_mixed_over_the_kinds(fit):
@@ -92,7 +98,11 @@ def test_the_kernels_gradients_match_differences():
     rng = np.random.default_rng(1)
     days = np.concatenate([np.cumsum([2, *gaps]) for gaps in GAPS]).astype(np.int64)
     data = np.arange(5) % 2, np.cumsum([0, *(len(gaps) + 1 for gaps in GAPS)]), days
-    point = [*rng.uniform(0.01, 0.4, (2, 2, KINDS)), rng.uniform(0.01, 0.4, KINDS), rng.uniform(0.5, 1.5, 900).cumsum()]
+    point = [
+        *rng.uniform(0.01, 0.4, (2, 2, 2, KINDS)),
+        rng.uniform(0.01, 0.4, KINDS),
+        rng.uniform(0.5, 1.5, 900).cumsum(),
+    ]
     point.append(rng.uniform(1, 3, 5))
     for place, gradient in enumerate(log_likelihood(*point, *data)[1:]):
         move = 1e-6 * rng.normal(size=gradient.shape)
@@ -134,7 +144,7 @@ def test_discounting_is_the_integral_of_the_curve_even_for_yearly_buyers():
 
 
 def test_a_lifetimes_purchases_are_the_odds_of_staying(fit):
-    expected = LADDER.shares() @ (1 / LADDER.dropouts() - 1)
+    expected = LADDER.shares() @ (1 / LADDER.dropouts() - 1).mean(axis=0)
     assert fit.new_customer_purchases(np.inf).mean().item() == pytest.approx(expected, rel=1e-6)
 
 
@@ -154,11 +164,11 @@ def test_a_customers_own_traits_and_p_alive_follow_from_bayes_rule(fit):
     before = LADDER.shares() * (1 - leaving) * gap_density(350) * (np.arange(KINDS) != NEVER)
     living = (1 - leaving) * ((1 - lapsing) * USUAL.sf(280) + lapsing * LAPSE.sf(280))
     weights = before * (leaving + living)
-    assert weights.argmax() == YEARLY
-    assert fit.p_alive(table).mean().item() == pytest.approx(before @ living / weights.sum(), rel=1e-3)
+    assert weights.sum(axis=0).argmax() == YEARLY
+    assert fit.p_alive(table).mean().item() == pytest.approx(np.sum(before * living) / weights.sum(), rel=1e-3)
     for trait, values in {"purchase_rate": 7 * RATES / SHAPES, "dropout": leaving}.items():
         mean = getattr(fit, trait)(table).mean()
-        assert mean.item() == pytest.approx(np.average(values, weights=weights), rel=1e-3)
+        assert mean.item() == pytest.approx(np.sum(values * weights) / weights.sum(), rel=1e-3)
         assert_mean(getattr(repeated(fit, 10_000), trait)(table).draws().values[0], mean)
 
 

@@ -23,7 +23,7 @@ def test_a_file_follows_the_draws_and_holds_no_customer(tmp_path):
     assert loaded.idata.identical(fit.idata)
     assert (loaded.unit, loaded.seed, loaded.priors, loaded.diagnostics) == (fit.unit, 1, fit.priors, fit.diagnostics)
     with az.from_netcdf(tmp_path / "fit.nc") as tree:
-        assert tree.attrs["bayesclv_format_version"] == 2
+        assert tree.attrs["bayesclv_format_version"] == 3
         assert tree.posterior.r.equals(fit.idata.posterior.r)
 
 

@@ -24,6 +24,8 @@ from bayesclv.records import Record
 
 DAMPING = 0.9  # the share of a trend's slope that is left after a month
 _NAMES = {1: "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec", 3: "Q1 Q2 Q3 Q4"}
+_BUILD_UP = np.array([0, 0, 0, 0, 0, 0, 0, 0, 0.25, 0.5, 1, 1])  # of the holidays' shared effect, by month
+_HARMONICS = (0.6, 0.45)  # the sizes of a yearly and a half-yearly wave, against that of a month's own effect
 _MEMORY = 24  # months over which the size of past swings is forgotten
 
 
@@ -35,7 +37,7 @@ class Movements(Record):
         drift: The step of the random walk in one period.
         swing: The departure of one period from where the series is heading.
         season: The recurring effect of a month or quarter. Years have none.
-        holidays: The further recurring effect of November and December, or of the fourth quarter.
+        holidays: The further recurring effect of November and December, which may build up from September.
         trend: The slope in one period.
         months: The length of a period: 1, 3 or 12.
         drift_spread: The standard deviation of the log of the drift's size.
@@ -54,7 +56,7 @@ class Movements(Record):
     by_volume: bool = False
 
 
-PURCHASES = Movements(drift=0.04, swing=0.07, season=0.07, holidays=0.25, by_volume=True)
+PURCHASES = Movements(drift=0.032, swing=0.07, season=0.07, holidays=0.2, by_volume=True)
 
 
 def cosine_waves(periods: int) -> np.ndarray:
@@ -133,10 +135,10 @@ def declare_levels(
     effects = None
     if season and movements.season and movements.months in _NAMES:
         graph.model.add_coord("month_of_year", _NAMES[movements.months].split())
-        contrasts, in_holidays = _contrasts(movements.months)
+        contrasts, further = _contrasts(movements)
         of_year = periods % contrasts.shape[1]
         season_sd = graph.parameter("season_sd", Prior("LogNormal", mu=np.log(movements.season), sigma=1))
-        sds = pt.sqrt(season_sd**2 + graph.data("holiday_variances", movements.holidays**2 * in_holidays))
+        sds = pt.sqrt(season_sd**2 + graph.data("further_variances", further))
         sizes, on_waves = declare_patterns("season_contrasts", sds, contrasts[:, of_year])
         effects = graph.within(dims="month_of_year").report("season", dot(sizes, graph.data("contrasts", contrasts)))
         implied += on_waves
@@ -270,14 +272,19 @@ def _trend_parts(periods: int, damping: float) -> tuple[np.ndarray, np.ndarray, 
     return _spectrum(damping, cosines) / (2 - 2 * cosines), np.sqrt((1 + signs[:, 0] * damping**periods) / 2), patterns
 
 
-def _contrasts(months: int) -> tuple[np.ndarray, np.ndarray]:
-    """Orthonormal patterns over the year that average 0, and the variance that unit holiday effects give each.
+def _contrasts(movements: Movements) -> tuple[np.ndarray, np.ndarray]:
+    """Orthonormal patterns over the year that average 0, and each one's variance beside the periods' own effects.
 
-    The holidays are set against each other and against the rest of the year, so the patterns stay independent.
+    That is the holidays', and that of the slow waves by which neighbouring months move together. Without them, a first
+    autumn that climbs month after month would be taken for growth. The patterns are those that stay independent.
     """
-    year, holidays = 12 // months, 2 if months == 1 else 1
-    rest = year - holidays
-    contrasts = np.zeros((year - 1, year))
-    contrasts[: rest - 1, :rest], contrasts[rest:, rest:] = helmert(rest), helmert(holidays)
-    contrasts[rest - 1] = np.where(np.arange(year) < rest, -holidays, rest) / np.sqrt(rest * holidays * year)
-    return contrasts, (contrasts[:, rest:] ** 2).sum(axis=1)
+    month, year = np.arange(12), 12 // movements.months
+    lags = 2 * np.pi * (month[:, None] - month) / 12
+    waves = sum(size**2 * np.cos(cycles * lags) for cycles, size in enumerate(_HARMONICS, 1))
+    holidays = np.outer(_BUILD_UP, _BUILD_UP) + np.diag(_BUILD_UP == 1)
+    basis = helmert(year)
+    of_months = np.repeat(basis, movements.months, axis=1) / movements.months
+    variances, axes = np.linalg.eigh(
+        of_months @ (movements.season**2 * waves + movements.holidays**2 * holidays) @ of_months.T
+    )
+    return axes.T @ basis, np.maximum(variances, 0)

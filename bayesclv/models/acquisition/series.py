@@ -70,7 +70,7 @@ def declare_counts(
         drift=0.025,
         swing=0.05,
         season=0.2,
-        holidays=0.3,
+        holidays=0.22,
         trend=(0.015 if is_share else 0.035) * months**0.75,
         months=months,
         swing_spread=0.4,

@@ -12,7 +12,7 @@ import xarray as xr
 from bayesclv.records import Plain
 from bayesclv.writing import path_of, replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _MARK = b"\nbayesclv SHA-256 "  # the checksum follows the netCDF content, where other readers ignore it
 _FIRST_BYTES = b"\x89HDF"

@@ -22,7 +22,7 @@ from bayesclv.models.purchases.heterogeneity import Heterogeneity
 from bayesclv.special.clock import STEADY, Clock
 from bayesclv.special.future import Future
 from bayesclv.special.ladder.likelihood import log_likelihood
-from bayesclv.special.ladder.rungs import PACES
+from bayesclv.special.ladder.rungs import HALVES, PACES
 
 NEEDS_LOG = "The ladder reads the days of all purchases: pass the order log as log=, beside the customer table."
 _AT_A_TIME = 16  # draws, whose tables may have a group for each row
@@ -84,6 +84,7 @@ class LadderFit(PurchaseFit):
         profiles, days = self._typical_profiles(rows), conversion(self.unit, "day")
         ladder = in_days(self.parameters(profiles, self.seed)(np.arange(self.draws.size)), days)
         shares = ladder.shares() * (np.bincount(profiles.index) / len(profiles.index))[:, None]
+        shares = np.repeat(shares[..., None, :] / HALVES, HALVES, axis=-2)
         values = np.broadcast_to(ladder.dropouts() if trait == "dropout" else PACES * days, shares.shape)
         shares, values = (one.reshape(len(one), -1) for one in (shares, values))
         end = 1 if trait == "dropout" else np.quantile(values, SHOWN, weights=shares, method="inverted_cdf")

@@ -17,6 +17,7 @@ from bayesclv.data.customers import HISTORY, check_unfiltered, with_calendar_day
 from bayesclv.data.rows import Columns
 from bayesclv.data.sequences import Sequences, read_with_ids, representatives
 from bayesclv.data.units import conversion
+from bayesclv.distributions.ladder import CHANCES, SLOPES
 from bayesclv.effects.calendar.effect import CalendarEffect
 from bayesclv.effects.calendar.specification import Calendar
 from bayesclv.effects.late_start import LateStart
@@ -62,10 +63,14 @@ class PaceLadder(PurchaseModel):
         SlopedProbability("dropout", "dropout", "dropout_slope", "Chance of leaving after a purchase"),
     )
     constants: ClassVar[Mapping[str, Prior]] = {
+        # A short log cannot tell this from the dropout's slope, so it is held near a value that suits many shops.
+        "fickleness": Prior("LogNormal", mu=1.45, sigma=0.08),
         "lapse": Prior("Beta", alpha=1.5, beta=10),
         "lapse_slope": Prior("Normal", mu=0, sigma=0.25),
         "steady_share": Prior("Beta", alpha=1.5, beta=3),
         "steady_pace": Prior("LogNormal", mu=0, sigma=0.7),
+        "steady_dropout": Prior("LogNormal", mu=0, sigma=1),
+        "steady_lapse": Prior("LogNormal", mu=0, sigma=1),
         "yearly_share": Prior("Beta", alpha=1.5, beta=25),
         "yearly_dropout": Prior("Beta", alpha=3, beta=18),
         "yearly_lapse": Prior("Beta", alpha=3, beta=12),
@@ -146,9 +151,7 @@ class PaceLadder(PurchaseModel):
         """The chance of leaving is that of one rung, so its spread does not show whether dropout is determined."""
 
     def _range(self, parameter: str) -> tuple[float, float]:
-        if parameter.endswith("_slope"):
-            return -math.inf, math.inf
-        return (0, math.inf) if "pace" in parameter else (0, 1)
+        return (0, 1) if parameter in CHANCES else (-math.inf if parameter in SLOPES else 0, math.inf)
 
 
 def _log_of_cube(coordinate: Array) -> tuple[Array, Array]:

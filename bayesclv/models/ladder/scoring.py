@@ -19,8 +19,8 @@ from bayesclv.models.ladder.standing import Standing
 from bayesclv.special.clock import STEADY, Clock
 from bayesclv.special.future import Future
 from bayesclv.special.ladder.counts import counts, log_span_density
-from bayesclv.special.ladder.rungs import FIRST_PHASES, KINDS, NEVER, PHASE_KINDS, PHASES
-from bayesclv.special.ladder.standing import silences
+from bayesclv.special.ladder.rungs import FIRST_PHASES, HALVES, KINDS, NEVER, PHASE_KINDS
+from bayesclv.special.ladder.standing import after_purchases
 
 if TYPE_CHECKING:
     from bayesclv.models.ladder.fit import LadderFit
@@ -47,7 +47,7 @@ class LadderScorer:
         self._silences = distinct([self._profile, *silent])
 
     def tables(self, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Each row's group, the shares and chances of leaving over (draw, group, kind), and those of a lapse."""
+        """Each row's group, the shares and chances of leaving over (draw, group, half, kind), and of a lapse."""
         shares, dropouts, lapses = self._entrants.tables(self._parameters(draws), self._fit.old_customers(draws))
         return self._entrants.index, shares, dropouts, np.ascontiguousarray(lapses[:, 0])
 
@@ -67,7 +67,7 @@ class LadderScorer:
     def purchases(self, draws: np.ndarray) -> np.ndarray:
         def discounted(some: np.ndarray) -> np.ndarray:
             readings, weights = self._future.shared_rule(some, _BEND / self._days)
-            return np.einsum("nd,dnpf->dpf", weights, self._ahead(some, readings.T, None))
+            return np.einsum("nd,dn...->d...", weights, self._ahead(some, readings.T, None))
 
         return np.minimum(self._mean(draws, discounted), self._future.most_purchases)
 
@@ -104,30 +104,24 @@ class LadderScorer:
 
             def at(cases: np.ndarray, nodes: np.ndarray) -> np.ndarray:
                 own = draw[cases], group[cases]
-                staying, lapse = 1 - dropouts[own], lapses[own[0]]
-                found = counts(staying, lapse, np.expm1(nodes), n) - (n == 0)
-                mixed = lapse * found[:, :KINDS] + (1 - lapse) * found[:, FIRST_PHASES : FIRST_PHASES + KINDS]
-                return (shares[own] * staying * mixed).sum(axis=1, keepdims=True) + (n == 0)
+                staying, lapse = 1 - dropouts[own], lapses[own[0], None]
+                found = counts(staying, lapse, np.expm1(nodes)[:, None], n) - (n == 0)
+                mixed = lapse * found[..., :KINDS] + (1 - lapse) * found[..., FIRST_PHASES : FIRST_PHASES + KINDS]
+                return (shares[own] * staying * mixed).sum(axis=(1, 2))[:, None] + (n == 0)
 
             return _interpolated(at, [draw, group], np.log1p(times).ravel()).reshape(times.shape)
 
         return self._joined(draws, answer)
 
     def trait_mean(self, draws: np.ndarray, trait: str) -> np.ndarray:
-        def mean(some: np.ndarray) -> np.ndarray:
-            standing = self._standing(some)
-            return standing.average(standing.chances * standing.traits(trait)[:, standing.profile])
-
-        return self._joined(draws, mean)
+        return self._joined(draws, lambda some: self._standing(some).trait_mean(trait))
 
     def trait_draws(self, draws: np.ndarray, streams: Streams, trait: str) -> np.ndarray:
         def sums(some: np.ndarray) -> np.ndarray:
             standing = self._standing(some)
 
             def simulate(generator: np.random.Generator, rows: np.ndarray) -> np.ndarray:
-                draw, row, words = _everyone(generator, len(some), rows)
-                kinds = standing.kinds(standing.chances, draw, row, words)
-                return standing.traits(trait)[draw, self._profile[row], kinds].reshape(len(some), -1)
+                return standing.trait_draws(trait, *_everyone(generator, len(some), rows)).reshape(len(some), -1)
 
             return streams.each(some, simulate)
 
@@ -163,40 +157,37 @@ class LadderScorer:
         evidence[some, NEVER] = 0
         return evidence, np.column_stack([self._starts[1], index, self._silences[1]])
 
-    def _standing(self, draws: np.ndarray, values: np.ndarray | None = None) -> Standing:
+    def _standing(self, draws: np.ndarray) -> Standing:
         group, shares, dropouts, lapses = self.tables(draws)
         start, silent = self._starts[0], self._silences[0]
-        prior = np.exp(np.maximum(self._x[start, None] * np.log1p(-dropouts).take(group[start], 1), -150))
-        prior *= shares.take(group[start], 1)
+        staying, gone = after_purchases(shares, dropouts, np.log1p(-dropouts), group[start], 1.0 * self._x[start])
         dropouts = np.ascontiguousarray(self._ladder(draws).dropouts())
-        values = np.ones((*dropouts.shape[:2], PHASES)) if values is None else np.ascontiguousarray(values)
         silence, profile = self._silence(draws, silent) * self._days, self._profile[silent]
-        chances, valued = silences(silence, profile, dropouts, lapses, values)
-        return Standing(prior, *self._evidence, chances, valued, silence, profile, dropouts, lapses, self._days)
+        return Standing(staying, gone, *self._evidence, silence, profile, dropouts, lapses, self._days)
 
     def _mean(self, draws: np.ndarray, values: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """Over (draw, row), the mean of `values` over (draw, profile, phase), with 0 for those who have left."""
+        """Over (draw, row), the mean of `values` over (draw, profile, half, phase), with 0 for those who have left."""
         parts = []
-        for block in self._blocks(draws, 4 * _NODES * (self._profile.max() + 1)):
+        for block in self._blocks(draws, 4 * HALVES * _NODES * (self._profile.max() + 1)):
             table = values(some := draws[block])
-            parts += [self._standing(some[own], table[own]).alive for own in self._blocks(some)]
+            parts += [self._standing(some[own]).mean(table[own]) for own in self._blocks(some)]
         return np.concatenate(parts)
 
     def _ahead(self, draws: np.ndarray, times: np.ndarray, n: int | None) -> np.ndarray:
-        """`counts` at times over (draw, node), answered over (draw, node, profile, phase)."""
+        """`counts` at times over (draw, node), answered over (draw, node, profile, half, phase)."""
         ladder, shape = self._ladder(draws), (*times.shape, self._profile.max() + 1)
         draw, node, profile = np.indices(shape).reshape(3, -1)
         flat = Ladder(*(one[draw, profile % one.shape[1]] if one.ndim else one for one in vars(ladder).values()))
 
         def at(cases: np.ndarray, logits: np.ndarray) -> np.ndarray:
             own = replace(flat.of(cases), dropout=expit(logits))
-            lapses = np.broadcast_to(own.lapses(), (len(cases), KINDS))
-            return counts(1 - own.dropouts(), lapses, times[draw[cases], node[cases]] * self._days, n)
+            spans = times[draw[cases], node[cases], None] * self._days
+            return counts(1 - own.dropouts(), own.lapses()[..., None, :], spans, n).reshape(len(cases), -1)
 
         logits = logit(flat.dropout).clip(-30, 30)
         if self._fit.structure.find(Covariates, "dropout") is None:
-            return at(np.arange(len(draw)), logits).reshape(*shape, -1)
-        return _interpolated(at, [draw, node, flat.dropout_slope], logits).reshape(*shape, -1)
+            return at(np.arange(len(draw)), logits).reshape(*shape, HALVES, -1)
+        return _interpolated(at, [draw, node, flat.dropout_slope], logits).reshape(*shape, HALVES, -1)
 
     def _ladder(self, draws: np.ndarray) -> Ladder:
         return in_days(self._parameters(draws), self._days)

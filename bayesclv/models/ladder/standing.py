@@ -5,19 +5,18 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesclv.special.ladder.rungs import PACES
-from bayesclv.special.ladder.standing import averages, pick_kinds, resume
+from bayesclv.special.ladder.rungs import PACES, PHASES
+from bayesclv.special.ladder.standing import averages, pick_kinds, resume, silences
 
 
 @dataclass(frozen=True)
 class Standing:
     """The tables of `special.ladder.standing`, and the `days` in the fit's unit."""
 
-    prior: np.ndarray
+    staying: np.ndarray
+    gone: np.ndarray
     evidence: np.ndarray
     places: np.ndarray
-    chances: np.ndarray
-    valued: np.ndarray
     silence: np.ndarray
     profile: np.ndarray
     dropouts: np.ndarray
@@ -25,23 +24,48 @@ class Standing:
     days: float
 
     @cached_property
+    def waiting(self) -> np.ndarray:
+        return silences(self.silence, self.profile, self.lapses, self._ones)[0]
+
+    @cached_property
     def alive(self) -> np.ndarray:
-        """Over (draw, row), the mean value of the living: with values of 1, the probability of being alive."""
-        return self.average(self.valued)
+        """The probability of being alive, over (draw, row)."""
+        return self._average(self.waiting, self.waiting, self.waiting)
 
-    def average(self, valued: np.ndarray) -> np.ndarray:
-        out = np.empty((len(self.prior), len(self.places)))
-        averages(self.prior, self.evidence, self.chances, np.ascontiguousarray(valued), self.places, out)
-        return out
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        """Over (draw, row), the mean of `values` over (draw, profile, half, phase), with 0 for those who have left."""
+        tables = np.concatenate([np.moveaxis(values, 2, 0), self._ones])
+        return self._average(*silences(self.silence, self.profile, self.lapses, np.ascontiguousarray(tables)))
 
-    def traits(self, trait: str) -> np.ndarray:
-        """Over (draw, profile, kind)."""
-        return self.dropouts if trait == "dropout" else np.broadcast_to(PACES * self.days, self.dropouts.shape)
+    def trait_mean(self, trait: str) -> np.ndarray:
+        return self._average(*self._left_or_waiting * self._by_silence(self._traits(trait)), self.waiting)
 
-    def kinds(self, chances: np.ndarray, draw: np.ndarray, row: np.ndarray, words: np.ndarray) -> np.ndarray:
-        return pick_kinds(self.prior, self.evidence, chances, self.places, draw, row, words)
+    def trait_draws(self, trait: str, draw: np.ndarray, row: np.ndarray, words: np.ndarray) -> np.ndarray:
+        half, kind = pick_kinds(self.staying, self.evidence, self.places, *self._left_or_waiting, draw, row, words)
+        return self._traits(trait)[draw, self.profile[self.places[row, 2]], half, kind]
 
     def of(self, draw: np.ndarray, row: np.ndarray, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        kinds, place = self.kinds(self.valued, draw, row, words), self.places[row, 2]
+        picked = pick_kinds(self.staying, self.evidence, self.places, self.waiting, self.waiting, draw, row, words)
         tables = self.silence, self.profile, self.dropouts, self.lapses
-        return resume(kinds, draw, place, *tables, self.days, words), np.arange(len(words))
+        return resume(*picked, draw, self.places[row, 2], *tables, self.days, words), np.arange(len(words))
+
+    @property
+    def _ones(self) -> np.ndarray:
+        return np.ones((1, *self.dropouts.shape[:2], PHASES))
+
+    @cached_property
+    def _left_or_waiting(self) -> np.ndarray:
+        """What takes the place of `waiting` in each half, to count those who have left too."""
+        return self._by_silence(self.dropouts / (1 - self.dropouts)) + self.waiting
+
+    def _by_silence(self, by_profile: np.ndarray) -> np.ndarray:
+        """From (draw, profile, half, kind) to (half, draw, place, kind)."""
+        return np.ascontiguousarray(np.moveaxis(by_profile[:, self.profile], 2, 0))
+
+    def _traits(self, trait: str) -> np.ndarray:
+        return self.dropouts if trait == "dropout" else np.broadcast_to(PACES * self.days, self.dropouts.shape)
+
+    def _average(self, fickle: np.ndarray, loyal: np.ndarray, waiting: np.ndarray) -> np.ndarray:
+        out = np.empty((len(self.gone), len(self.places)))
+        averages(self.staying, self.evidence, self.places, fickle, loyal, self.gone, waiting, out)
+        return out

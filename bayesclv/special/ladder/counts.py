@@ -56,18 +56,20 @@ def log_span_density(x: np.ndarray, span: np.ndarray, lapse: np.ndarray) -> np.n
 
 
 def counts(staying: np.ndarray, lapse: np.ndarray, time: np.ndarray, n: int | None) -> np.ndarray:
-    """A living customer's mean purchases by `time`, or their chance of exactly `n`, over (case, phase).
+    """A living customer's mean purchases by `time`, or their chance of exactly `n`, over (..., phase).
 
-    `staying` and `lapse` are chances over (case, kind). Either answer has a rational Laplace transform, which is
+    `staying` and `lapse` are chances over (..., kind). Either answer has a rational Laplace transform, which is
     inverted by Euler summation (Abate and Whitt 1995), so the cost does not grow with the time.
     """
     terms = _TERMS + int(6 * math.sqrt(n or 0))
     node = np.arange(terms + _AVERAGED + 1)
     weights = (-1.0) ** node * binom.sf(node - terms - 1, _AVERAGED, 0.5) * np.exp(_DAMPING / 2) / (1 + (node == 0))
     nodes = _DAMPING / 2 + 1j * np.pi * node
-    by_kind = (np.ascontiguousarray(chances.T) for chances in (staying, lapse))
-    found = _invert(*by_kind, 1 / np.clip(time, _SHORTEST, _LONGEST), nodes, weights / nodes, -1 if n is None else n).T
-    found = np.maximum(found, 0) * (time[:, None] > 0)
+    *chances, times = np.broadcast_arrays(staying, lapse, time[..., None])
+    by_kind = (np.ascontiguousarray(one.reshape(-1, KINDS).T) for one in chances)
+    speeds = 1 / np.clip(times[..., 0].ravel(), _SHORTEST, _LONGEST)
+    found = _invert(*by_kind, speeds, nodes, weights / nodes, -1 if n is None else n).T.reshape(*times.shape[:-1], -1)
+    found = np.maximum(found, 0) * (time[..., None] > 0)
     return 1 - np.minimum(found, 1) if n == 0 else found
 
 

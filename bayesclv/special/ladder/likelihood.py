@@ -5,7 +5,18 @@ import numpy as np
 from bayesclv.backend.elementary import exp, log
 from bayesclv.backend.kernels import inlined, kernel, njit
 from bayesclv.special.ladder import rungs
-from bayesclv.special.ladder.rungs import KINDS, NEVER, RETURN_RATE, RUNGS, YEARLY, YEARLY_RATE, YEARLY_SHAPE
+from bayesclv.special.ladder.rungs import (
+    FICKLE,
+    HALVES,
+    KINDS,
+    LOYAL,
+    NEVER,
+    RETURN_RATE,
+    RUNGS,
+    YEARLY,
+    YEARLY_RATE,
+    YEARLY_SHAPE,
+)
 
 _LOG_YEARLY_FACTORIAL = float(np.log(np.arange(1, YEARLY_SHAPE)).sum())
 _INVERSES = 1 / np.arange(1, YEARLY_SHAPE + 1)
@@ -57,8 +68,8 @@ def log_likelihood(
     It is quickest with the rows in order of their last purchases.
 
     Args:
-        shares: Of the kinds among new customers, over (entry, kind).
-        dropout: The chance of leaving after each purchase, over (entry, kind).
+        shares: Of the kinds among new customers, over (entry, half, kind).
+        dropout: The chance of leaving after each purchase, over (entry, half, kind).
         lapse: Each kind's chance that a gap is a lapse.
         clock: The customers' clock on each day. Its last reading is at the end of observation.
         count: How many customers each row stands for.
@@ -71,8 +82,14 @@ def log_likelihood(
     longest = 1
     for row in range(len(count)):
         longest = max(longest, offsets[row + 1] - offsets[row])
-    # By kind: the density of the gaps so far, and the slopes of its log in the chance of a lapse and in each gap.
-    weight, lapse_slope, gap_slope = np.empty(KINDS), np.empty(KINDS), np.empty((longest, KINDS))
+    # By kind: each half's density of the gaps so far, and the slopes of its log in the chance of a lapse and each gap.
+    fickle, loyal, lapse_slope, gap_slope = (
+        np.empty(KINDS),
+        np.empty(KINDS),
+        np.empty(KINDS),
+        np.empty((longest, KINDS)),
+    )
+    expected = np.empty(KINDS)  # the row's customers of each kind
     # By kind: the chance of the silence for one who stayed, and its slopes in the chance of a lapse and in the time.
     waiting, waiting_by_lapse, waiting_by_time = np.empty(KINDS), np.empty(KINDS), np.empty(KINDS)
     last = -1
@@ -81,7 +98,8 @@ def log_likelihood(
         usual, lapsed = 1 - lapse[kind], lapse[kind] * returning
         density = usual * value + lapsed
         inverse = 1 / density
-        weight[kind] *= (1 - dropout[own, kind]) * density
+        fickle[kind] *= (1 - dropout[own, FICKLE, kind]) * density
+        loyal[kind] *= (1 - dropout[own, LOYAL, kind]) * density
         lapse_slope[kind] += (returning - value) * inverse
         gap_slope[number, kind] = (usual * slope - RETURN_RATE * lapsed) * inverse
 
@@ -89,16 +107,17 @@ def log_likelihood(
         waiting[kind], waiting_by_lapse[kind] = survival + lapse[kind] * (away - survival), away - survival
         waiting_by_time[kind] = -(1 - lapse[kind]) * density - lapse[kind] * RETURN_RATE * away
 
-    def chance(kind: int, own: np.uint64) -> float:
-        return shares[own, kind] * weight[kind] * (dropout[own, kind] + (1 - dropout[own, kind]) * waiting[kind])
+    def chance(kind: int, half: int, weight: float, own: np.uint64) -> float:
+        leaving = dropout[own, half, kind]
+        return shares[own, half, kind] * weight * (leaving + (1 - leaving) * waiting[kind])
 
-    def pull_back(kind: int, own: np.uint64, x: int, factor: float) -> float:
-        """Leaves the row's expected customers of the kind in `weight`, and returns its slope in the silence."""
-        staying = 1 - dropout[own, kind]
-        silent, before = dropout[own, kind] + staying * waiting[kind], factor * shares[own, kind] * weight[kind]
-        by_shares[own, kind] += factor * weight[kind] * silent
-        weight[kind] = before * silent
-        by_dropout[own, kind] += before * (1 - silent - x * silent)  # still to be divided by `staying`
+    def pull_back(kind: int, half: int, weight: float, own: np.uint64, x: int) -> float:
+        """Adds the half's customers to `expected`, and returns their slope in the silence."""
+        staying = 1 - dropout[own, half, kind]
+        silent, before = dropout[own, half, kind] + staying * waiting[kind], shares[own, half, kind] * weight
+        by_shares[own, half, kind] += weight * silent
+        expected[kind] += before * silent
+        by_dropout[own, half, kind] += before * (1 - silent - x * silent)  # still to be divided by `staying`
         by_lapse[kind] += before * (silent * lapse_slope[kind] + staying * waiting_by_lapse[kind])
         return before * staying * waiting_by_time[kind]
 
@@ -106,7 +125,7 @@ def log_likelihood(
     for row in range(len(count)):
         own, first, x, scale = np.uint64(entry[row]), offsets[row], offsets[row + 1] - offsets[row] - 1, 0.0
         for kind in range(KINDS):
-            weight[kind], lapse_slope[kind] = 1.0, 0.0
+            fickle[kind], loyal[kind], lapse_slope[kind], expected[kind] = 1.0, 1.0, 0.0, 0.0
         for number in range(x):
             gap = clock[days[first + number + 1]] - clock[days[first + number]]
             returning = RETURN_RATE * decay(RETURN_RATE * gap)
@@ -118,12 +137,12 @@ def log_likelihood(
             density = _yearly_density(gap) if gap > _NO_YEAR else 0.0
             add_gap(YEARLY, density, density * ((YEARLY_SHAPE - 1) / gap - YEARLY_RATE), returning, own, number)
             if number % _RESCALE == _RESCALE - 1:
-                size = weight[YEARLY]
+                size = fickle[YEARLY] + loyal[YEARLY]
                 for kind in range(YEARLY):
-                    size = add(size, weight[kind])
+                    size = add(size, fickle[kind] + loyal[kind])
                 scale += log(size)
                 for kind in range(NEVER):
-                    weight[kind] = weight[kind] * (1 / size) + 1e-150
+                    fickle[kind], loyal[kind] = fickle[kind] * (1 / size) + 1e-150, loyal[kind] * (1 / size) + 1e-150
 
         if last != days[first + x]:
             last = days[first + x]
@@ -135,25 +154,32 @@ def log_likelihood(
                 set_silence(rung, survival, rate * survival, away)
                 set_silence(RUNGS + rung, survival * (1 + rate * silence), rate * rate * silence * survival, away)
             set_silence(YEARLY, _yearly_survival(silence), _yearly_density(silence), away)
-        likelihood = chance(YEARLY, own) + (shares[own, NEVER] if x == 0 else 0.0)
+        likelihood = chance(YEARLY, FICKLE, fickle[YEARLY], own) + chance(YEARLY, LOYAL, loyal[YEARLY], own)
+        likelihood += shares[own, FICKLE, NEVER] + shares[own, LOYAL, NEVER] if x == 0 else 0.0
         for kind in range(YEARLY):
-            likelihood = add(likelihood, chance(kind, own))
+            likelihood = add(
+                likelihood, chance(kind, FICKLE, fickle[kind], own) + chance(kind, LOYAL, loyal[kind], own)
+            )
         rows[row], factor = scale + log(likelihood), count[row] / likelihood
         total += count[row] * rows[row]
 
-        by_shares[own, NEVER] += factor if x == 0 else 0.0
-        by_silence = pull_back(YEARLY, own, x, factor)
-        for kind in range(YEARLY):
-            by_silence = add(by_silence, pull_back(kind, own, x, factor))
+        by_silence = 0.0
+        for half in range(HALVES):
+            weights = fickle if half == FICKLE else loyal
+            by_shares[own, half, NEVER] += factor if x == 0 else 0.0
+            by_silence += pull_back(YEARLY, half, factor * weights[YEARLY], own, x)
+            for kind in range(YEARLY):
+                by_silence = add(by_silence, pull_back(kind, half, factor * weights[kind], own, x))
         by_clock[-1] += by_silence
         by_clock[last] -= by_silence
         for number in range(x):
-            by_gap = weight[YEARLY] * gap_slope[number, YEARLY]
+            by_gap = expected[YEARLY] * gap_slope[number, YEARLY]
             for kind in range(YEARLY):
-                by_gap = add(by_gap, weight[kind] * gap_slope[number, kind])
+                by_gap = add(by_gap, expected[kind] * gap_slope[number, kind])
             by_clock[days[first + number + 1]] += by_gap
             by_clock[days[first + number]] -= by_gap
     for own_entry in range(len(shares)):
-        for kind in range(NEVER):
-            by_dropout[own_entry, kind] /= 1 - dropout[own_entry, kind]
+        for half in range(HALVES):
+            for kind in range(NEVER):
+                by_dropout[own_entry, half, kind] /= 1 - dropout[own_entry, half, kind]
     return total, by_shares, by_dropout, by_lapse, by_clock, rows

@@ -1,13 +1,15 @@
 """The kinds of customer on the ladder of paces, and the phases that each passes through between two purchases.
 
 A customer's usual gap is the sum of `SHAPES` exponential phases, which end at `RATES`. The kinds are, in
-order: random buyers on each rung, steady buyers on each rung, yearly buyers, and those who never buy again.
+order: random buyers on each rung, steady buyers on each rung, yearly buyers, and those who never buy again. Every
+kind has a fickle and a loyal half, which differ only in their chance of leaving.
 """
 
 import numpy as np
 
 RUNGS = 24
 YEARLY, NEVER, KINDS = 2 * RUNGS, 2 * RUNGS + 1, 2 * RUNGS + 2
+FICKLE, LOYAL, HALVES = 0, 1, 2
 YEARLY_SHAPE = 30  # a standard deviation of two months
 YEARLY_RATE = YEARLY_SHAPE / 365.25
 RETURN_RATE = 1 / 365.25  # at which a lapse ends

@@ -1,7 +1,11 @@
 """Where on the ladder a customer stands at the end of observation: their kind, and the phase that they are in.
 
-A row's weight for each kind is the product of three small tables, which it finds by its three `places`: the `prior`
-over (draw, place, kind), the `evidence` over (place, kind), and a term for its silence over (draw, place, kind).
+A row's weight for each kind is the product of three small tables, which it finds by its three `places`:
+
+- the chance of being of the kind and having stayed after every purchase, as `staying` over (half, draw, place, kind),
+  or of having left after the last, as `gone` over (draw, place, kind);
+- the `evidence` of its recency, over (place, kind);
+- the chance of its silence for one who stayed, as `waiting` over (draw, place, kind).
 """
 
 from functools import partial
@@ -12,8 +16,11 @@ from bayesclv.backend.kernels import kernel
 from bayesclv.special.clock import last_at_most
 from bayesclv.special.ladder.likelihood import add, decay
 from bayesclv.special.ladder.rungs import (
+    FICKLE,
     FIRST_PHASES,
+    HALVES,
     KINDS,
+    LOYAL,
     NEVER,
     RATES,
     RETURN_RATE,
@@ -26,101 +33,135 @@ from bayesclv.special.ladder.rungs import (
 )
 from bayesclv.special.random import uniform
 
-_KIND, _PHASE = 101, 102  # the uniforms of a customer's word that choose each
+_KIND, _PHASE, _HALF = 101, 102, 103  # the uniforms of a customer's word that choose each
 _INVERSES = 1 / np.arange(1, YEARLY_SHAPE + 1)
 
 
 @kernel
-def silences(
-    silence: np.ndarray, profile: np.ndarray, dropout: np.ndarray, lapse: np.ndarray, values: np.ndarray
+def after_purchases(
+    shares: np.ndarray, dropout: np.ndarray, log_staying: np.ndarray, group: np.ndarray, x: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The chance of each silence, and its living part weighted by the `values` of phases, over (draw, place, kind).
+    """`staying` and `gone`, for places with a `group` and `x` repeats, from tables over (draw, group, half, kind)."""
+    staying, gone = np.empty((HALVES, len(shares), len(x), KINDS)), np.zeros((len(shares), len(x), KINDS))
+    for draw in range(len(shares)):
+        for place in range(len(x)):
+            own, repeats = group[place], x[place]
+            for half in range(HALVES):
+                for kind in range(KINDS):
+                    before = shares[draw, own, half, kind] * decay(-repeats * log_staying[draw, own, half, kind])
+                    staying[half, draw, place, kind] = before * (1 - dropout[draw, own, half, kind])
+                    gone[draw, place, kind] += before * dropout[draw, own, half, kind]
+    return staying, gone
+
+
+@kernel
+def silences(silence: np.ndarray, profile: np.ndarray, lapse: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`waiting`, times the mean value of the customer's phase in each of some tables: over (table, draw, place, kind).
 
     Args:
         silence: The time since the last purchase, over (draw, place).
-        profile: Each place's position in `dropout` and `values`.
-        dropout: Over (draw, profile, kind).
+        profile: Each place's position in `values`.
         lapse: Over (draw, kind).
-        values: Over (draw, profile, phase).
+        values: Over (table, draw, profile, phase).
     """
     draws, places = silence.shape
-    chances, valued = np.empty((draws, places, KINDS)), np.empty((draws, places, KINDS))
-    usual, worth = np.zeros(KINDS), np.zeros(KINDS)
+    found, first, yearly = np.empty((len(values), draws, places, KINDS)), np.empty(RUNGS), np.empty(YEARLY_SHAPE)
+    usual = np.zeros(KINDS)
     for draw in range(draws):
         for place in range(places):
             time, own = silence[draw, place], profile[place]
             for rung in range(RUNGS):
-                steady, first = RUNGS + rung, decay(RATES[rung] * time)
-                second = first * RATES[rung] * time
-                usual[rung], worth[rung] = first, first * values[draw, own, FIRST_PHASES + rung]
-                usual[steady] = first + second
-                worth[steady] = (
-                    first * values[draw, own, FIRST_PHASES + steady]
-                    + second * values[draw, own, SECOND_PHASES + steady]
-                )
-            term = total = decay(YEARLY_RATE * time)
-            yearly = term * values[draw, own, FIRST_PHASES + YEARLY]
+                first[rung] = decay(RATES[rung] * time)
+            yearly[0] = term = decay(YEARLY_RATE * time)
             for done in range(YEARLY_SHAPE - 1):
-                term *= YEARLY_RATE * time * _INVERSES[done]
-                total, yearly = total + term, yearly + term * values[draw, own, SECOND_PHASES + YEARLY + done]
-            usual[YEARLY], worth[YEARLY], away = total, yearly, decay(RETURN_RATE * time)
-            for kind in range(NEVER):
-                left, chance = dropout[draw, own, kind], lapse[draw, kind]
-                chances[draw, place, kind] = left + (1 - left) * ((1 - chance) * usual[kind] + chance * away)
-                valued[draw, place, kind] = (1 - left) * (
-                    (1 - chance) * worth[kind] + chance * away * values[draw, own, kind]
-                )
-            chances[draw, place, NEVER], valued[draw, place, NEVER] = 1.0, 0.0
-    return chances, valued
+                yearly[done + 1] = term = term * (YEARLY_RATE * time * _INVERSES[done])
+            away = decay(RETURN_RATE * time)
+            for table in range(len(values)):
+                value, out = values[table, draw, own], found[table, draw, place]
+                for rung in range(RUNGS):
+                    steady = RUNGS + rung
+                    usual[rung] = first[rung] * value[FIRST_PHASES + rung]
+                    usual[steady] = first[rung] * (
+                        value[FIRST_PHASES + steady] + RATES[rung] * time * value[SECOND_PHASES + steady]
+                    )
+                total = yearly[0] * value[FIRST_PHASES + YEARLY]
+                for done in range(YEARLY_SHAPE - 1):
+                    total = add(total, yearly[done + 1] * value[SECOND_PHASES + YEARLY + done])
+                usual[YEARLY] = total
+                for kind in range(KINDS):
+                    out[kind] = (1 - lapse[draw, kind]) * usual[kind] + lapse[draw, kind] * away * value[kind]
+                out[NEVER] = 0.0
+    return found
 
 
 @partial(kernel, allocates=False)
 def averages(
-    prior: np.ndarray,
+    staying: np.ndarray,
     evidence: np.ndarray,
-    chances: np.ndarray,
-    valued: np.ndarray,
     places: np.ndarray,
+    fickle: np.ndarray,
+    loyal: np.ndarray,
+    gone: np.ndarray,
+    waiting: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Fill `out`, over (draw, row), with the sum over kinds under `valued`, divided by that under `chances`."""
-    for draw in range(len(prior)):
+    """Fill `out`, over (draw, row), with the mean of a value that is 0 for those who have left.
+
+    `fickle` and `loyal` are `waiting` times its mean in each half.
+    """
+    for draw in range(len(gone)):
         for row in range(len(places)):
             start, history, silence = np.uint64(places[row, 0]), np.uint64(places[row, 1]), np.uint64(places[row, 2])
             above = below = 0.0
             for kind in range(KINDS):
-                weight = prior[draw, start, kind] * evidence[history, kind]
-                above = add(above, weight * valued[draw, silence, kind])
-                below = add(below, weight * chances[draw, silence, kind])
+                one, other, weight = (
+                    staying[FICKLE, draw, start, kind],
+                    staying[LOYAL, draw, start, kind],
+                    evidence[history, kind],
+                )
+                above = add(above, weight * (one * fickle[draw, silence, kind] + other * loyal[draw, silence, kind]))
+                below = add(below, weight * (gone[draw, start, kind] + (one + other) * waiting[draw, silence, kind]))
             out[draw, row] = above / below
 
 
 @kernel
 def pick_kinds(
-    prior: np.ndarray,
+    staying: np.ndarray,
     evidence: np.ndarray,
-    chances: np.ndarray,
     places: np.ndarray,
+    fickle: np.ndarray,
+    loyal: np.ndarray,
     draw: np.ndarray,
     row: np.ndarray,
     words: np.ndarray,
-) -> np.ndarray:
-    """A random kind for each of some customers, given their draw, their row and their random word."""
-    kinds, below, total, last = np.empty(len(words), np.int64), np.empty(KINDS), 0.0, (-1, -1, -1, -1)
+) -> tuple[np.ndarray, np.ndarray]:
+    """A random half and kind for each of some customers, given their draw, their row and their random word.
+
+    `fickle` and `loyal` weigh each half's silence, as `waiting` does.
+    """
+    halves, kinds = np.empty(len(words), np.int64), np.empty(len(words), np.int64)
+    below, total, last = np.empty(KINDS), 0.0, (-1, -1, -1, -1)
+
+    def weight(half: int, silent: np.ndarray, kind: int) -> float:
+        return staying[half, last[0], last[1], kind] * silent[last[0], last[3], kind]
+
     for i in range(len(words)):
-        at, start, history, silence = this = draw[i], places[row[i], 0], places[row[i], 1], places[row[i], 2]
+        this = draw[i], places[row[i], 0], places[row[i], 1], places[row[i], 2]
         if this != last:
-            for kind in range(KINDS):
-                below[kind] = prior[at, start, kind] * evidence[history, kind] * chances[at, silence, kind]
             total, last = 0.0, this
             for kind in range(KINDS):
+                below[kind] = evidence[last[2], kind] * (weight(FICKLE, fickle, kind) + weight(LOYAL, loyal, kind))
+            for kind in range(KINDS):
                 below[kind], total = total, total + below[kind]
-        kinds[i] = last_at_most(below, total * uniform(words[i], _KIND))
-    return kinds
+        kinds[i] = picked = last_at_most(below, total * uniform(words[i], _KIND))
+        one, other = weight(FICKLE, fickle, picked), weight(LOYAL, loyal, picked)
+        halves[i] = FICKLE if uniform(words[i], _HALF) * (one + other) < one else LOYAL
+    return halves, kinds
 
 
 @kernel
 def resume(
+    halves: np.ndarray,
     kinds: np.ndarray,
     draw: np.ndarray,
     place: np.ndarray,
@@ -133,7 +174,8 @@ def resume(
 ) -> np.ndarray:
     """The simulator's parameters over (customer, field) for some who are alive, with a random phase for each.
 
-    The four tables are those of `silences`. The rates that come out are per `unit`, which is so many days.
+    `dropout` is over (draw, profile, half, kind), and the other tables are those of `silences`. The rates that come out
+    are per `unit`, which is so many days.
     """
     parameters = np.empty((len(words), 6))
     for i in range(len(words)):
@@ -148,5 +190,6 @@ def resume(
         while left > 1 and level >= term:
             level, term, left = level - term, term * phases * _INVERSES[shape - left], left - 1
         parameters[i, 0], parameters[i, 1], parameters[i, 2] = RATES[kind] * unit, RETURN_RATE * unit, shape
-        parameters[i, 3], parameters[i, 4], parameters[i, 5] = dropout[draw[i], profile[place[i]], kind], chance, left
+        parameters[i, 3] = dropout[draw[i], profile[place[i]], halves[i], kind]
+        parameters[i, 4], parameters[i, 5] = chance, left
     return parameters
