@@ -184,7 +184,7 @@ class SlopedProbability(Trait):
         return (self.first,)
 
     def declare(self, graph: Graph, scale: Array) -> Pair:
-        chance = graph.sample(self.first, Prior("Beta", alpha=3, beta=9))
+        chance = graph.sample(self.first, Prior("Beta", alpha=4, beta=10))
         return chance, graph.sample(self.second, Prior("Normal", mu=0.2, sigma=0.35))
 
     def shifted(self, pair: Pair, location: Array, polarisation: Array = None) -> Pair:

@@ -8,13 +8,15 @@ import numpy as np
 
 FEWEST_YEARS = 3
 _MOST_CHANGES = 4
+_USUAL_CHANGE = 0.15  # in the log of a shop's level, from one year to the next
 
 
 def steadied(past: np.ndarray, future: np.ndarray, volumes: np.ndarray, year: int) -> np.ndarray:
     """`future`, with each year's level drawn towards the last one's. Periods keep their swings within their year.
 
-    The squared change expected for next year counts as one observation beside the past changes from year to year, and
-    the levels shrink until they match the average. They are never spread out.
+    A usual change counts as one observation beside the past changes from year to year, and the draws shrink until
+    their spread matches the average. They are never spread out. The change that they expect is kept as far as it stands
+    out from the spread that was taken away, so that a real fall in the last months is still carried forward.
 
     Args:
         past: The levels so far, over (draw, period).
@@ -28,6 +30,8 @@ def steadied(past: np.ndarray, future: np.ndarray, volumes: np.ndarray, year: in
     years = np.log((weights * np.exp(logs)).sum(axis=2) / weights.sum(axis=2))
     before, ahead = np.split(years, [(seen - start) // year], axis=1)
     ahead, changes = ahead - before[:, -1:], np.mean(np.diff(before) ** 2, axis=0)
-    kept = min(np.sqrt((changes.sum() / np.mean(ahead[:, 0] ** 2) + 1) / (len(changes) + 1)), 1)
-    # A walk's logs fall by half their variance so as to keep their mean, and shrinking must not undo that.
-    return future + np.repeat((kept - 1) * ahead + kept * (1 - kept) * ahead.var(axis=0) / 2, year, axis=1)
+    expected, variance = np.log(np.exp(ahead).mean(axis=0)), ahead.var(axis=0) + 1e-12
+    kept = min((changes.sum() + min(variance[0], _USUAL_CHANGE**2)) / (len(changes) + 1) / variance[0], 1)
+    believed = expected[0] ** 2 / (expected[0] ** 2 + (1 - kept) * variance[0] + 1e-12)
+    shrunk = np.sqrt(kept) * ahead
+    return future + np.repeat(shrunk - np.log(np.exp(shrunk).mean(axis=0)) + believed * expected - ahead, year, axis=1)

@@ -35,8 +35,8 @@ from bayesclv.models.purchases.model import PurchaseModel
 from bayesclv.special.ladder.likelihood import log_likelihood
 
 _TYPICAL_GAP = 150.0  # days, which centres the prior of the pace
-_SMALL_SHARES = ("old_customers", "lapse", "yearly_share", "nonbuyer_share")
-_NONBUYERS = Prior("Beta", alpha=1.5, beta=5)
+_SMALL_SHARES = ("old_customers", "yearly_share", "nonbuyer_share")
+_NONBUYERS = Prior("Beta", alpha=2, beta=5.5)
 _OLD_CUSTOMERS = {None: Prior("Gamma", alpha=1, beta=4), True: Prior("Gamma", alpha=4, beta=6)}
 
 
@@ -65,13 +65,13 @@ class PaceLadder(PurchaseModel):
     constants: ClassVar[Mapping[str, Prior]] = {
         # A short log cannot tell this from the dropout's slope, so it is held near a value that suits many shops.
         "fickleness": Prior("LogNormal", mu=1.45, sigma=0.08),
-        "lapse": Prior("Beta", alpha=1.5, beta=10),
+        "lapse": Prior("Beta", alpha=3, beta=16),
         "lapse_slope": Prior("Normal", mu=0, sigma=0.25),
         "steady_share": Prior("Beta", alpha=1.5, beta=3),
         "steady_pace": Prior("LogNormal", mu=0, sigma=0.7),
         "steady_dropout": Prior("LogNormal", mu=0, sigma=1),
         "steady_lapse": Prior("LogNormal", mu=0, sigma=1),
-        "yearly_share": Prior("Beta", alpha=1.5, beta=25),
+        "yearly_share": Prior("Beta", alpha=1.5, beta=35),
         "yearly_dropout": Prior("Beta", alpha=3, beta=18),
         "yearly_lapse": Prior("Beta", alpha=3, beta=12),
     }
