@@ -8,7 +8,7 @@ from bayesclv.models.ladder.model import PaceLadder
 from bayesclv.models.purchases.model import PurchaseModel
 
 PURCHASE_MODEL: PurchaseModel | Ensemble = Ensemble(
-    [PaceLadder(calendar=True, most_repeats=6000), ModifiedBetaGeoNBD(calendar=True)], weights=[3, 1]
+    [PaceLadder(calendar=True, most_repeats=6000), ModifiedBetaGeoNBD(calendar=True)], weights=[7, 1]
 )
 SPEND_MODEL = GammaGamma(calendar=True, by_frequency=True, free_orders=True)
 

@@ -18,8 +18,8 @@ type Sample = tuple[Run, dict[str, np.ndarray], Diagnostics]  # with the reporte
 _WIDEST_START, _WIDEST_PILOT = 2.0, 12.0
 _TUNING = (200, 400, 800)  # steps of NUTS, in each attempt
 _ACCEPTANCES = (0.8, 0.95, 0.99)
-_PILOT_DRAWS, _PILOT_STEPS = 15, 4
 _STEPS_BY_ACCEPTANCE = {0.995: 1, 0.93: 3, 0.87: 4, 0.7: 6, 0.5: 10}  # of split HMC, by the least rate of its pilot run
+_PILOT_DRAWS, _PILOT_STEPS, _MOST_STEPS_AT_A_PEAK = 15, 4, 6
 _WARM_UP = 200  # draws, over all chains
 _SHRINKAGE = 0.1  # leaves alone the directions that a warm-up has not explored
 _FEWEST_CHECKED = 50  # draws in a chain
@@ -52,7 +52,7 @@ def best_mode(target: Target, seed: int, *, exact: bool, chains: int = 4) -> tup
     """
     mode = find_mode(target, np.zeros(target.size), exact=exact)
     pilot = _pilot(target, mode, chains, seed)
-    if 0 < _steps_after(pilot) <= _PILOT_STEPS:
+    if 0 < _steps_after(pilot) <= _MOST_STEPS_AT_A_PEAK:
         return mode, pilot
     _whiten(target, mode, _WIDEST_START)
     scout = run_nuts(target, chains=2, draws=1, tune=50, acceptance=_ACCEPTANCES[0], seed=seed)
@@ -88,7 +88,7 @@ def _by_split_hmc(target: Target, pilot: Run, draws: int, seed: int, needed: int
     if steps >= _PILOT_STEPS:
         warm_up = run_split_hmc(target, starts, draws=_WARM_UP // len(starts) + 1, steps=steps, rng=rng)
         starts, steps = _adapt(target, warm_up), max(_PILOT_STEPS, 2 * steps // 3)
-    for last in (False, True):
+    for last in (False, False, True):
         run = run_split_hmc(target, starts, draws=draws, steps=steps, rng=rng)
         found = _checked(target, run, needed)
         if not found[2].problems:

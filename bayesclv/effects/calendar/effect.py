@@ -177,7 +177,9 @@ class CalendarEffect(Effect):
         if self.movements.by_volume:
             season = posterior.values["season"] if "season" in posterior else np.zeros((1, 12))
             volumes = np.exp(season)[:, (self.periods[0] + np.arange(seen + ahead)) % year]
-        future = future_levels(posterior, fitted, ahead, seed, self.trait, months=months, volumes=volumes)
+        future = future_levels(
+            posterior, fitted, ahead, seed, self.trait, months=months, damping=self.movements.damping, volumes=volumes
+        )
         if volumes is not None and ahead and seen >= FEWEST_YEARS * year:
             future = steadied(fitted, future, volumes, year)
         return np.hstack([fitted, future])[:, : max(periods, seen)]

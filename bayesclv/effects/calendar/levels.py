@@ -22,7 +22,7 @@ from bayesclv.inference.graph import Graph
 from bayesclv.inference.priors import Prior
 from bayesclv.records import Record
 
-DAMPING = 0.9  # the share of a trend's slope that is left after a month
+DAMPING = 0.9
 _NAMES = {1: "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec", 3: "Q1 Q2 Q3 Q4"}
 _BUILD_UP = np.array([0, 0, 0, 0, 0, 0, 0, 0, 0.25, 0.5, 1, 1])  # of the holidays' shared effect, by month
 _HARMONICS = (0.6, 0.45)  # the sizes of a yearly and a half-yearly wave, against that of a month's own effect
@@ -39,6 +39,7 @@ class Movements(Record):
         season: The recurring effect of a month or quarter. Years have none.
         holidays: The further recurring effect of November and December, which may build up from September.
         trend: The slope in one period.
+        damping: The share of that slope that is left after a month.
         months: The length of a period: 1, 3 or 12.
         drift_spread: The standard deviation of the log of the drift's size.
         swing_spread: The same of the swing's.
@@ -50,6 +51,7 @@ class Movements(Record):
     season: float = 0.0
     holidays: float = 0.0
     trend: float = 0.0
+    damping: float = DAMPING
     months: int = 1
     drift_spread: float = 0.4
     swing_spread: float = 0.8
@@ -126,7 +128,7 @@ def declare_levels(
     if movements.trend:
         prior = Prior("LogNormal", mu=np.log(movements.trend), sigma=0.3)
         trend = graph.report("trend_sd", graph.sample("trend_sd", prior, varies=True))
-        slope_waves, end_sds, end_patterns = _trend_parts(size, DAMPING**movements.months)
+        slope_waves, end_sds, end_patterns = _trend_parts(size, movements.damping**movements.months)
         variances, noise = (
             variances + trend**2 * graph.data("trend_waves", slope_waves),
             noise + movements.trend**2 * slope_waves,
@@ -166,6 +168,7 @@ def future_levels(
     subject: str,
     *,
     months: int = 1,
+    damping: float = DAMPING,
     volumes: np.ndarray | None = None,
 ) -> np.ndarray:
     """One path per draw of the `periods` after `past`, over (draw, period). A longer path starts as a shorter one.
@@ -181,12 +184,13 @@ def future_levels(
         seed: Fixes the paths.
         subject: Gives paths that are independent of another subject's.
         months: The length of a period.
+        damping: As in `Movements`.
         volumes: For a rate whose periods are added up, the season of each period, past and future, as a multiplier
             over (draw, period). Busy periods then count for more and swing by a smaller share.
     """
     drift, swing, persistence = (posterior.values[name][:, 0] for name in ("drift_sd", "swing_sd", "swing_persistence"))
     trend = posterior.values["trend_sd"][:, 0] if "trend_sd" in posterior else np.zeros(posterior.size)
-    damping, seen = DAMPING**months, past.shape[1]
+    damping, seen = damping**months, past.shape[1]
     past, scales = (past, np.ones((1, seen + periods))) if volumes is None else _as_shares(past, volumes, 12 // months)
     fresh, turn = swing**2 * (1 - persistence**2), trend**2 * (1 - damping**2)
 

@@ -32,6 +32,6 @@ def steadied(past: np.ndarray, future: np.ndarray, volumes: np.ndarray, year: in
     ahead, changes = ahead - before[:, -1:], np.mean(np.diff(before) ** 2, axis=0)
     expected, variance = np.log(np.exp(ahead).mean(axis=0)), ahead.var(axis=0) + 1e-12
     kept = min((changes.sum() + min(variance[0], _USUAL_CHANGE**2)) / (len(changes) + 1) / variance[0], 1)
-    believed = expected[0] ** 2 / (expected[0] ** 2 + (1 - kept) * variance[0] + 1e-12)
+    believed = max(1 - (1 - kept) * variance[0] / (expected[0] ** 2 + 1e-12), 0)
     shrunk = np.sqrt(kept) * ahead
     return future + np.repeat(shrunk - np.log(np.exp(shrunk).mean(axis=0)) + believed * expected - ahead, year, axis=1)

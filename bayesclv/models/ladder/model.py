@@ -35,8 +35,9 @@ from bayesclv.models.purchases.model import PurchaseModel
 from bayesclv.special.ladder.likelihood import log_likelihood
 
 _TYPICAL_GAP = 150.0  # days, which centres the prior of the pace
-_SMALL_SHARES = ("old_customers", "yearly_share", "nonbuyer_share")
-_NONBUYERS = Prior("Beta", alpha=2, beta=5.5)
+_SMALL_SHARES = ("old_customers", "yearly_share")
+# A log hardly tells nonbuyers from the slowest buyers, so this prior weighs as much as 300 customers.
+_NONBUYERS = Prior("Beta", alpha=60, beta=240)
 _OLD_CUSTOMERS = {None: Prior("Gamma", alpha=1, beta=4), True: Prior("Gamma", alpha=4, beta=6)}
 
 
@@ -67,8 +68,8 @@ class PaceLadder(PurchaseModel):
         "fickleness": Prior("LogNormal", mu=1.45, sigma=0.08),
         "lapse": Prior("Beta", alpha=3, beta=16),
         "lapse_slope": Prior("Normal", mu=0, sigma=0.25),
-        "steady_share": Prior("Beta", alpha=1.5, beta=3),
-        "steady_pace": Prior("LogNormal", mu=0, sigma=0.7),
+        "steady_share": Prior("Beta", alpha=2, beta=4),
+        "steady_pace": Prior("LogNormal", mu=0.9, sigma=0.4),
         "steady_dropout": Prior("LogNormal", mu=0, sigma=1),
         "steady_lapse": Prior("LogNormal", mu=0, sigma=1),
         "yearly_share": Prior("Beta", alpha=1.5, beta=35),

@@ -26,8 +26,10 @@ from bayesclv.inference.graph import Graph
 from bayesclv.models.base.model import Request
 from bayesclv.models.spend.price_evidence import PriceEvidence
 
-# Prices stand still for long and then jump, so the size of the drift is left wide open.
-PRICES = Movements(drift=0.012, swing=0.02, season=0.015, holidays=0.03, trend=0.003, drift_spread=1, swing_spread=1)
+# Prices stand still for long and then jump, so the size of the drift is left wide open. Inflation lasts for years.
+PRICES = Movements(
+    drift=0.012, swing=0.02, season=0.015, holidays=0.03, trend=0.004, damping=0.98, drift_spread=1, swing_spread=1
+)
 
 
 @dataclass(frozen=True)
