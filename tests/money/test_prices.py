@@ -39,7 +39,7 @@ def risen():
 
 @pytest.mark.parametrize(
     ("name", "tolerance", "missed"),
-    [("steady", 0.03, 0), ("rise", 0.05, 0.15), ("trend", 0.09, 0.1), ("sale", 0.04, 0)],
+    [("steady", 0.03, 0), ("rise", 0.05, 0.15), ("trend", 0.05, 0.1), ("sale", 0.04, 0)],
 )
 def test_the_forecast_is_in_the_coming_prices(name, tolerance, missed):
     table, spend = fitted(shop(PRICES[name]))

@@ -243,6 +243,16 @@ def test_the_default_is_not_misled_by_a_log_that_starts_four_years_after_the_sho
     assert abs(bias(PURCHASE_MODEL, late_log("MBG/NBD", seed=1), method="laplace", draws=20)) < 0.08
 
 
+def test_a_burst_and_then_silence_does_not_rank_with_the_loyal():
+    """CDNOW's customer 19339 bought on 22 days of one month, and never again."""
+    study = clv.analyze(clv.datasets.cdnow(), end="1997-09-30", spend=False, method="laplace", draws=25, seed=1)
+    table = study.customers.assign(mean=study.purchases("273 days").mean().values)
+    burst = table.loc[(table.frequency / (table.recency + 1)).idxmax()]
+    loyal = table[(table.frequency >= 10) & (table["T"] - table.recency < 3)]
+    assert burst.frequency > 20 < burst["T"] - burst.recency
+    assert burst["mean"] < loyal["mean"].min()
+
+
 def test_what_the_ladder_cannot_do_is_refused(shop):
     with pytest.raises(ValueError, match="log="):
         clv.PaceLadder().fit(shop[1])

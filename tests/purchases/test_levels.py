@@ -109,7 +109,12 @@ def test_future_years_differ_about_as_much_as_past_ones_and_months_keep_their_sw
         months = rng.normal(0, 0.3, (1, 72))
         return np.repeat(months + np.repeat(yearly - years(months), 12, axis=1), 4000, axis=0)
 
-    steady = steadied(past(np.array([2.0, 0, 0, 0, 0, 0])), future, volumes, 12)
-    np.testing.assert_allclose(years(steady).std(axis=0), years(future).std(axis=0) / np.sqrt(5))
+    level, spread = past(np.array([2.0, 0, 0, 0, 0, 0])), years(future).std(axis=0)
+    steady, fallen = (steadied(level, future + shift, volumes, 12) for shift in (0, -1.5))
+    np.testing.assert_allclose(np.exp(years(steady)).mean(axis=0), 1)
+    assert -1.5 < years(fallen)[:, 0].mean() < -1.25
+    np.testing.assert_allclose(years(steady).std(axis=0), 0.15 / np.sqrt(5) * spread / spread[0])
     np.testing.assert_allclose(np.diff(steady[:, :12]), np.diff(future[:, :12]), atol=1e-12)
-    np.testing.assert_array_equal(steadied(past(np.array([0, 0.5, 0, 0.5, 0, 0.0])), future, volumes, 12), future)
+    np.testing.assert_allclose(
+        steadied(past(np.array([0, 0.5, 0, 0.5, 0, 0.0])), future, volumes, 12), future, atol=1e-12
+    )

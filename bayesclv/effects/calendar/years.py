@@ -12,7 +12,7 @@ _USUAL_CHANGE = 0.15  # in the log of a shop's level, from one year to the next
 
 
 def steadied(past: np.ndarray, future: np.ndarray, volumes: np.ndarray, year: int) -> np.ndarray:
-    """`future`, with each year's level drawn towards the last one's. Periods keep their swings within their year.
+    """`future`, with each year's level drawn towards that of the last two. Periods keep their swings in their year.
 
     A usual change counts as one observation beside the past changes from year to year, and the draws shrink until
     their spread matches the average. They are never spread out. The change that they expect is kept as far as it stands
@@ -29,7 +29,7 @@ def steadied(past: np.ndarray, future: np.ndarray, volumes: np.ndarray, year: in
     logs, weights = (part[:, start:].reshape(len(part), -1, year) for part in (np.hstack([past, future]), volumes))
     years = np.log((weights * np.exp(logs)).sum(axis=2) / weights.sum(axis=2))
     before, ahead = np.split(years, [(seen - start) // year], axis=1)
-    ahead, changes = ahead - before[:, -1:], np.mean(np.diff(before) ** 2, axis=0)
+    ahead, changes = ahead - before[:, -2:].mean(axis=1, keepdims=True), np.mean(np.diff(before) ** 2, axis=0)
     expected, variance = np.log(np.exp(ahead).mean(axis=0)), ahead.var(axis=0) + 1e-12
     kept = min((changes.sum() + min(variance[0], _USUAL_CHANGE**2)) / (len(changes) + 1) / variance[0], 1)
     believed = max(1 - (1 - kept) * variance[0] / (expected[0] ** 2 + 1e-12), 0)
