@@ -12,4 +12,4 @@ def add_even_odds(tree: xr.DataTree) -> None:
         for name in [str(name) for name in group.data_vars if str(name).endswith(_IN_EVERY_LADDER)]:
             for added in (name.removesuffix(_IN_EVERY_LADDER) + odds for odds in _ODDS):
                 if added not in group:
-                    group[added] = xr.ones_like(group[name])
+                    group[added] = xr.ones_like(group.dataset[name])

@@ -244,7 +244,7 @@ def test_the_default_is_not_misled_by_a_log_that_starts_four_years_after_the_sho
 
 
 def test_a_burst_and_then_silence_does_not_rank_with_the_loyal():
-    """CDNOW's customer 19339 bought on 22 days of one month, and never again."""
+    """One of CDNOW's customers bought on most days of one month, and never again."""
     study = clv.analyze(clv.datasets.cdnow(), end="1997-09-30", spend=False, method="laplace", draws=25, seed=1)
     table = study.customers.assign(mean=study.purchases("273 days").mean().values)
     burst = table.loc[(table.frequency / (table.recency + 1)).idxmax()]

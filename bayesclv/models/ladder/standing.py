@@ -38,7 +38,8 @@ class Standing:
         return self._average(*silences(self.silence, self.profile, self.lapses, np.ascontiguousarray(tables)))
 
     def trait_mean(self, trait: str) -> np.ndarray:
-        return self._average(*self._left_or_waiting * self._by_silence(self._traits(trait)), self.waiting)
+        fickle, loyal = self._left_or_waiting * self._by_silence(self._traits(trait))
+        return self._average(fickle, loyal, self.waiting)
 
     def trait_draws(self, trait: str, draw: np.ndarray, row: np.ndarray, words: np.ndarray) -> np.ndarray:
         half, kind = pick_kinds(self.staying, self.evidence, self.places, *self._left_or_waiting, draw, row, words)
