@@ -7,7 +7,6 @@ import pandas as pd
 
 from bayesclv.data.engines import Table, aggregate, count_of, finished, in_engine_of, open_frame
 from bayesclv.data.rows import Columns, Rows
-from bayesclv.data.storing import stored
 from bayesclv.notices import counted
 
 
@@ -31,8 +30,8 @@ def answer_table(rows: Rows, scores: Columns, labels: Sequence[str]) -> Table:
     kept = [name for name in labels if name in present] or keys
     left = rows.lazy.with_columns(*blanks) if blanks else rows.lazy
     types = left.collect_schema()
-    right = in_engine_of(left, scored.to_pandas()).with_columns(nw.col(key).cast(types[key]) for key in keys)
-    answers = stored(left.join(right, on=keys, how="left").select(*kept, *scores))
+    right = in_engine_of(left, scored.to_arrow()).with_columns(nw.col(key).cast(types[key]) for key in keys)
+    answers = left.join(right, on=keys, how="left").select(*kept, *scores)
     if unmatched := aggregate(answers, count=count_of(nw.col(next(iter(scores))).is_null()))["count"]:
         raise ValueError(
             f"The lazy table has changed in {counted(unmatched, 'row')} since the question was asked, as the last "

@@ -111,12 +111,12 @@ def stacked(parts: Iterable[Frame]) -> Frame:
     return nw.maybe_reset_index(nw.concat([first, *others])) if others else first
 
 
-def in_engine_of(frame: Frame, table: pd.DataFrame) -> Frame:
-    """A pandas table as a frame of the same engine as `frame`, which must have a row."""
+def in_engine_of(frame: Frame, table: pd.DataFrame | pa.Table) -> Frame:
+    """A table as a frame of the same engine as `frame`, which must have a row."""
     engine, native = frame.implementation, frame.to_native()
     if engine.is_pandas():
-        return nw.from_native(table)
-    arrow = pa.Table.from_pandas(table, preserve_index=False)
+        return nw.from_native(table.to_pandas() if isinstance(table, pa.Table) else table)
+    arrow = table if isinstance(table, pa.Table) else pa.Table.from_pandas(table, preserve_index=False)
     if engine.is_spark_like():
         return nw.from_native(native.sparkSession.createDataFrame(arrow))
     if engine.is_duckdb():

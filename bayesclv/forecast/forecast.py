@@ -13,7 +13,7 @@ import xarray as xr
 from bayesclv.data.answers import answer_table, row_coordinates
 from bayesclv.data.checks import require_probability
 from bayesclv.data.engines import Table
-from bayesclv.data.rows import Columns, Rows, distinct, select
+from bayesclv.data.rows import Rows, distinct, select
 from bayesclv.forecast import budgets
 from bayesclv.forecast.passes import expected_tiles, outcome_tiles, row_statistics
 from bayesclv.forecast.question import Question
@@ -75,7 +75,7 @@ class Forecast:
         self._require_room("expected()")
         first, kinds = self._kinds
         values = np.empty((self._question.draws, len(first)))
-        for rows, draws, block in expected_tiles(self._question, self._distinct, lambda block: block):
+        for rows, draws, block in expected_tiles(self._question, self._rows.columns, first, lambda block: block):
             values[draws, rows] = block
         return self._labelled(values[:, kinds], ["chain", "draw", "row"])
 
@@ -148,14 +148,10 @@ class Forecast:
     def _kinds(self) -> tuple[np.ndarray, np.ndarray]:
         return distinct(self._rows.columns.values())
 
-    @property
-    def _distinct(self) -> Columns:
-        return select(self._rows.columns, self._kinds[0])
-
     @cached_property
     def _means(self) -> np.ndarray:
-        sums = np.zeros(len(self._kinds[0]))
-        for rows, _, block in expected_tiles(self._question, self._distinct, lambda block: block.sum(axis=0)):
+        sums = np.zeros(len(first := self._kinds[0]))
+        for rows, _, block in expected_tiles(self._question, self._rows.columns, first, lambda one: one.sum(axis=0)):
             sums[rows] += block
         return self._question.finite(sums / self._question.draws)
 
@@ -185,7 +181,7 @@ class Forecast:
         used = min(wanted, budget.draws(kinds))
         if used < min(wanted, _ENOUGH_DRAWS):
             tell(f"Each row's interval uses {used:,} draws, as there are {kinds:,} distinct rows. Means use them all.")
-        return row_statistics(question, self._distinct, reduce, source, used)
+        return row_statistics(question, self._rows.columns, self._kinds[0], reduce, source, used)
 
     def _whole_counts(self, table: Rows) -> np.ndarray:
         if self._question.simulates_customers and table.count.sum() * self._question.draws > MOST_SIMULATED:

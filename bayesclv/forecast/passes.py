@@ -1,4 +1,7 @@
-"""The passes of a question over its rows and draws, a tile at a time and on every core."""
+"""The passes of a question over its rows and draws, a tile at a time and on every core.
+
+A pass is over the rows at some `positions` of a table's columns. They are copied a chunk at a time, never all at once.
+"""
 
 from collections.abc import Callable, Iterator
 
@@ -14,10 +17,10 @@ type Simulate = Callable[[Answers, np.ndarray, np.ndarray, Streams], np.ndarray]
 
 
 def expected_tiles(
-    question: Question, columns: Columns, reduce: Callable[[np.ndarray], np.ndarray]
+    question: Question, columns: Columns, positions: np.ndarray, reduce: Callable[[np.ndarray], np.ndarray]
 ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
     """Each tile's rows and draws, and `reduce` of its expectations."""
-    return _tiles(question, columns, lambda answers, _, draws: reduce(answers.expected(draws)))
+    return _tiles(question, columns, positions, lambda answers, _, draws: reduce(answers.expected(draws)))
 
 
 def outcome_tiles(
@@ -32,36 +35,44 @@ def outcome_tiles(
         found = simulate(answers, order[rows], draws, streams) if simulate else answers.outcomes(draws, streams)
         return question.finite(found)
 
-    return ((order[rows], draws, found) for rows, draws, found in _tiles(question, select(table.columns, order), work))
+    return ((order[rows], draws, found) for rows, draws, found in _tiles(question, table.columns, order, work))
 
 
 def row_statistics(
-    question: Question, columns: Columns, reduce: Callable[[np.ndarray, slice], np.ndarray], source: str, used: int
+    question: Question,
+    columns: Columns,
+    positions: np.ndarray,
+    reduce: Callable[[np.ndarray, slice], np.ndarray],
+    source: str,
+    used: int,
 ) -> np.ndarray:
     """Over (statistic, row), `reduce` of so many draws over (row, draw) and of their rows."""
-    keys, draws = row_keys(columns), np.arange(used) * max(question.draws, used) // used
+    draws = np.arange(used) * max(question.draws, used) // used
 
     def work(rows: slice) -> np.ndarray:
-        answers = question.answers(select(columns, rows))
-        streams = Streams(question.seed, keys[rows], np.ones(rows.stop - rows.start, np.int64))
+        answers = question.answers(own := select(columns, positions[rows]))
+        streams = Streams(question.seed, row_keys(own), np.ones(rows.stop - rows.start, np.int64))
         values = np.empty((rows.stop - rows.start, used))
         for block in draw_blocks(used, rows):
             found = answers.outcomes(draws[block], streams) if source == "outcomes" else answers.expected(draws[block])
             values[:, block[0] : block[-1] + 1] = found.T
         return reduce(question.finite(values), rows)
 
-    chunks = row_chunks(len(keys), max(4 * TILE // used, 1))
+    chunks = row_chunks(len(positions), max(4 * TILE // used, 1))
     return np.concatenate([result for _, result in in_parallel(work, iter(chunks), len(chunks))], axis=1)
 
 
 def _tiles(
-    question: Question, columns: Columns, work: Callable[[Answers, slice, np.ndarray], np.ndarray]
+    question: Question,
+    columns: Columns,
+    positions: np.ndarray,
+    work: Callable[[Answers, slice, np.ndarray], np.ndarray],
 ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-    chunks = [(rows, draw_blocks(question.draws, rows)) for rows in row_chunks(len(next(iter(columns.values()))))]
+    chunks = [(rows, draw_blocks(question.draws, rows)) for rows in row_chunks(len(positions))]
 
     def tasks() -> Iterator[tuple[Answers, slice, np.ndarray]]:
         for rows, blocks in chunks:
-            answers = question.answers(select(columns, rows))
+            answers = question.answers(select(columns, positions[rows]))
             yield from ((answers, rows, draws) for draws in blocks)
 
     total = sum(len(blocks) for _, blocks in chunks)
