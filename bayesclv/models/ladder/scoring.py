@@ -133,8 +133,8 @@ class LadderScorer:
         return LadderScorer(self._fit, None, self._future, self._seed, self._columns | blank)
 
     @cached_property
-    def _evidence(self) -> tuple[np.ndarray, np.ndarray]:
-        """How well each kind explains each distinct frequency and recency, and the rows' `places` in all three tables.
+    def _evidence(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """How well each kind explains each distinct frequency and recency, and the rows' `places` and their `order`.
 
         This is the one costly step. It is taken once, at the posterior means of the clock and the chances of a lapse.
         """
@@ -155,7 +155,9 @@ class LadderScorer:
             logs[some, :NEVER], logs[some, NEVER] = _interpolated(at, [gaps[some]], np.log(spans[first[some]])), -np.inf
         evidence = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -250))
         evidence[some, NEVER] = 0
-        return evidence, np.column_stack([self._starts[1], index, self._silences[1]])
+        start, silence = self._starts[1], self._silences[1]
+        order = np.lexsort([index, start, silence])
+        return evidence, np.column_stack([start, index, silence]), order, evidence[index[order]]
 
     def _standing(self, draws: np.ndarray) -> Standing:
         group, shares, dropouts, lapses = self.tables(draws)

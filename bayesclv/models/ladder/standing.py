@@ -17,6 +17,8 @@ class Standing:
     gone: np.ndarray
     evidence: np.ndarray
     places: np.ndarray
+    order: np.ndarray
+    ordered_evidence: np.ndarray
     silence: np.ndarray
     profile: np.ndarray
     dropouts: np.ndarray
@@ -67,6 +69,5 @@ class Standing:
         return self.dropouts if trait == "dropout" else np.broadcast_to(PACES * self.days, self.dropouts.shape)
 
     def _average(self, fickle: np.ndarray, loyal: np.ndarray, waiting: np.ndarray) -> np.ndarray:
-        out = np.empty((len(self.gone), len(self.places)))
-        averages(self.staying, self.evidence, self.places, fickle, loyal, self.gone, waiting, out)
-        return out
+        tables = self.staying, self.ordered_evidence, self.places, fickle, loyal, self.gone, waiting
+        return np.ascontiguousarray(averages(*tables, self.order).T)

@@ -162,6 +162,8 @@ def log_likelihood(
             )
         rows[row], factor = scale + log(likelihood), count[row] / likelihood
         total += count[row] * rows[row]
+        if not count[row]:
+            continue
 
         by_silence = 0.0
         for half in range(HALVES):

@@ -8,12 +8,9 @@ A row's weight for each kind is the product of three small tables, which it find
 - the chance of its silence for one who stayed, as `waiting` over (draw, place, kind).
 """
 
-from functools import partial
-
 import numpy as np
 
 from bayesclv.backend.kernels import kernel
-from bayesclv.special.clock import last_at_most
 from bayesclv.special.ladder.likelihood import add, decay
 from bayesclv.special.ladder.rungs import (
     FICKLE,
@@ -34,6 +31,8 @@ from bayesclv.special.ladder.rungs import (
 from bayesclv.special.random import uniform
 
 _KIND, _PHASE, _HALF = 101, 102, 103  # the uniforms of a customer's word that choose each
+_LANES = 8  # numbers in a vector instruction
+_PADDED = -(-KINDS // _LANES) * _LANES
 _INVERSES = 1 / np.arange(1, YEARLY_SHAPE + 1)
 
 
@@ -94,7 +93,7 @@ def silences(silence: np.ndarray, profile: np.ndarray, lapse: np.ndarray, values
     return found
 
 
-@partial(kernel, allocates=False)
+@kernel
 def averages(
     staying: np.ndarray,
     evidence: np.ndarray,
@@ -103,25 +102,38 @@ def averages(
     loyal: np.ndarray,
     gone: np.ndarray,
     waiting: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Fill `out`, over (draw, row), with the mean of a value that is 0 for those who have left.
+    order: np.ndarray,
+) -> np.ndarray:
+    """Over (row, draw), the mean of a value that is 0 for those who have left.
 
-    `fickle` and `loyal` are `waiting` times its mean in each half.
+    `fickle` and `loyal` are `waiting` times its mean in each half. Rows are taken in an `order` that brings equal
+    places together, since they share their work. Here `evidence` has each row's own, in that order.
     """
-    for draw in range(len(gone)):
-        for row in range(len(places)):
-            start, history, silence = np.uint64(places[row, 0]), np.uint64(places[row, 1]), np.uint64(places[row, 2])
+    draws, previous = len(gone), -1
+    means, tops, bottoms = np.empty((len(places), draws)), np.zeros((draws, _PADDED)), np.zeros((draws, _PADDED))
+    weights = np.zeros(_PADDED)
+    for turn, row in enumerate(order):
+        start, silence = np.uint64(places[row, 0]), np.uint64(places[row, 2])
+        if previous < 0 or places[row, 0] != places[previous, 0] or places[row, 2] != places[previous, 2]:
+            for draw in range(draws):
+                for kind in range(KINDS):
+                    one, other = staying[FICKLE, draw, start, kind], staying[LOYAL, draw, start, kind]
+                    tops[draw, kind] = one * fickle[draw, silence, kind] + other * loyal[draw, silence, kind]
+                    bottoms[draw, kind] = gone[draw, start, kind] + (one + other) * waiting[draw, silence, kind]
+        elif places[row, 1] == places[previous, 1]:
+            for draw in range(draws):
+                means[row, draw] = means[previous, draw]
+            continue
+        for kind in range(KINDS):
+            weights[kind] = evidence[turn, kind]
+        for draw in range(draws):
             above = below = 0.0
-            for kind in range(KINDS):
-                one, other, weight = (
-                    staying[FICKLE, draw, start, kind],
-                    staying[LOYAL, draw, start, kind],
-                    evidence[history, kind],
-                )
-                above = add(above, weight * (one * fickle[draw, silence, kind] + other * loyal[draw, silence, kind]))
-                below = add(below, weight * (gone[draw, start, kind] + (one + other) * waiting[draw, silence, kind]))
-            out[draw, row] = above / below
+            for kind in range(_PADDED):
+                above = add(above, weights[kind] * tops[draw, kind])
+                below = add(below, weights[kind] * bottoms[draw, kind])
+            means[row, draw] = above / below
+        previous = row
+    return means
 
 
 @kernel
@@ -140,7 +152,9 @@ def pick_kinds(
     `fickle` and `loyal` weigh each half's silence, as `waiting` does.
     """
     halves, kinds = np.empty(len(words), np.int64), np.empty(len(words), np.int64)
-    below, total, last = np.empty(KINDS), 0.0, (-1, -1, -1, -1)
+    weights = np.zeros(_PADDED)
+    # A running sum over all kinds would be slow. So one lane is picked by its total, and then a kind within it.
+    below, lanes, total, last = np.zeros(_PADDED + _LANES), np.empty(_LANES), 0.0, (-1, -1, -1, -1)
 
     def weight(half: int, silent: np.ndarray, kind: int) -> float:
         return staying[half, last[0], last[1], kind] * silent[last[0], last[3], kind]
@@ -150,10 +164,18 @@ def pick_kinds(
         if this != last:
             total, last = 0.0, this
             for kind in range(KINDS):
-                below[kind] = evidence[last[2], kind] * (weight(FICKLE, fickle, kind) + weight(LOYAL, loyal, kind))
-            for kind in range(KINDS):
-                below[kind], total = total, total + below[kind]
-        kinds[i] = picked = last_at_most(below, total * uniform(words[i], _KIND))
+                weights[kind] = evidence[last[2], kind] * (weight(FICKLE, fickle, kind) + weight(LOYAL, loyal, kind))
+            for kind in range(_PADDED):
+                below[kind + _LANES] = below[kind] + weights[kind]
+            for lane in range(_LANES):
+                lanes[lane], total = total, total + below[_PADDED + lane]
+        level, lane = total * uniform(words[i], _KIND), 0
+        for other_lane in range(1, _LANES):
+            lane += lanes[other_lane] <= level
+        level, picked = level - lanes[lane], lane
+        for kind in range(lane + _LANES, lane + _PADDED, _LANES):
+            picked += _LANES * ((below[kind] <= level) & (below[kind] < below[_PADDED + lane]))
+        kinds[i] = picked
         one, other = weight(FICKLE, fickle, picked), weight(LOYAL, loyal, picked)
         halves[i] = FICKLE if uniform(words[i], _HALF) * (one + other) < one else LOYAL
     return halves, kinds
@@ -178,16 +200,25 @@ def resume(
     are per `unit`, which is so many days.
     """
     parameters = np.empty((len(words), 6))
+    usual, away = np.empty(len(words)), np.empty(len(words))
+    for i in range(len(words)):
+        away[i] = silence[draw[i], place[i]]
+        usual[i] = RATES[kinds[i]] * away[i]
+    for i in range(len(words)):  # apart, so that it uses vector instructions
+        usual[i], away[i] = decay(usual[i]), decay(RETURN_RATE * away[i])
     for i in range(len(words)):
         kind, time = kinds[i], silence[draw[i], place[i]]
         phases, shape, chance = RATES[kind] * time, SHAPES[kind], lapse[draw[i], kind]
-        first = term = total = (1 - chance) * decay(phases)
-        for done in range(shape - 1):
+        first = (1 - chance) * usual[i]
+        term = first * phases * (shape > 1)  # one or two phases take no branch, which would often be mispredicted
+        total = first + term
+        for done in range(1, shape - 1):
             term *= phases * _INVERSES[done]
             total += term
-        level = uniform(words[i], _PHASE) * (total + chance * decay(RETURN_RATE * time))
-        term, left = first, shape if level < total else 0
-        while left > 1 and level >= term:
+        level = uniform(words[i], _PHASE) * (total + chance * away[i])
+        term, left = first, shape * (level < total)
+        left -= (left == 2) & (level >= first)
+        while shape > 2 and left > 1 and level >= term:
             level, term, left = level - term, term * phases * _INVERSES[shape - left], left - 1
         parameters[i, 0], parameters[i, 1], parameters[i, 2] = RATES[kind] * unit, RETURN_RATE * unit, shape
         parameters[i, 3] = dropout[draw[i], profile[place[i]], halves[i], kind]
