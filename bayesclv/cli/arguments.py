@@ -178,7 +178,7 @@ def _outputs(command: argparse.ArgumentParser, default: str, row: str, *, saves:
 def _fitting(command: argparse.ArgumentParser) -> Any:
     group = command.add_argument_group("the fit")
     add = group.add_argument
-    add("--draws", type=_whole(1), metavar="N", help="draws in each of 4 chains (default: up to 1,000)")
+    add("--draws", type=_whole(1), metavar="N", help="draws in each of 4 chains (default: 250 to 1,000)")
     add("--seed", type=_whole(0), default=1, metavar="N", help="the same seed gives the same numbers (default: 1)")
     return group
 

@@ -13,13 +13,15 @@ from bayesclv.data.acquisitions import read_plan
 from bayesclv.data.dates import iso
 from bayesclv.data.log import tell_account, window_of
 from bayesclv.data.reading import read_table
+from bayesclv.forecast import budgets
 from bayesclv.models.purchases.model import PurchaseModel
 from bayesclv.report.business import WholeBusiness
 from bayesclv.report.content import Result
 from bayesclv.report.customer_checks import refitted_check
 from bayesclv.report.customers import customer_result, thinned
 
-_DRAWS_TO_CHECK = 125  # in each chain, which is enough to say whether an interval held
+_DRAWS = budgets.REPORT.most // 4  # in each chain, since no figure uses more
+_DRAWS_TO_CHECK = 125  # enough to say whether an interval held
 
 
 def run(options: Namespace) -> Result:
@@ -32,7 +34,7 @@ def run(options: Namespace) -> Result:
     check_room(options, orders, end)
     outlook = replace(outlook, currency=orders.currency)
     analyzed = partial(analyze, orders, model=_model(options.model), seed=options.seed)
-    study = analyzed(end=iso(end), draws=options.draws)
+    study = analyzed(end=iso(end), draws=options.draws or _DRAWS)
     fewer = thinned(study)
     whole = WholeBusiness.of(fewer, outlook, options.by, plan)
     refitted = partial(analyzed, draws=options.draws or _DRAWS_TO_CHECK)
