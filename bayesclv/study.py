@@ -22,7 +22,7 @@ from bayesclv.data.dates import DateLike, day_number, iso
 from bayesclv.data.engines import Table, aggregate, open_frame
 from bayesclv.data.log import window_of
 from bayesclv.data.options import as_texts
-from bayesclv.data.orders import LogColumns, orders_of
+from bayesclv.data.orders import LogColumns, Orders, orders_of
 from bayesclv.data.summary import summarize
 from bayesclv.data.units import Horizon
 from bayesclv.forecast.forecast import Forecast
@@ -69,6 +69,11 @@ class Study(BusinessQuestions, Record):
     def business(self) -> Business:
         """What the questions about the whole business share."""
         return Business(self._known(), self.fit, self.spend, day_number(self.end, "end"), self.acquisition_model)
+
+    @cached_property
+    def orders(self) -> Orders:
+        """The `log`, for the functions that read one."""
+        return Orders.from_log(self.log)
 
     def p_alive(self, *, after: Horizon = 0, seed: int | None = None) -> Forecast:
         """The probability that each customer is still one, now or some time `after` the end."""
@@ -185,10 +190,10 @@ class Study(BusinessQuestions, Record):
 
         With `new_customers`, as for `purchases`, its `business` scores the whole business too.
         """
-        result = holdout(self.fit, self._known(), spend=self.spend, log=self.log, prob=prob, seed=seed)
+        result = holdout(self.fit, self._known(), spend=self.spend, log=self.orders, prob=prob, seed=seed)
         if new_customers is False:
             return result
-        return replace(result, business=business_scores(self.business, self.log, new_customers, prob, seed))
+        return replace(result, business=business_scores(self.business, self.orders, new_customers, prob, seed))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fits to one netCDF file, without the log or any customer's row.

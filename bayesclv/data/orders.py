@@ -67,6 +67,13 @@ class Orders:
             return self
         return replace(self, rows=self.rows.filter(nw.col("day") <= day), daily=self.daily.loc[:day])
 
+    @staticmethod
+    def from_log(log: Table) -> "Orders":
+        """The inverse of `as_log`, less the kept columns. Every row counts, whatever its id or its labels."""
+        frame = open_frame(log, "log")
+        names = [name for name in ("customer_id", "date", "amount", "quantity") if name in frame.collect_schema()]
+        return orders_of(frame.select(names), guests=False, trust=["dates", "amounts"])
+
     def as_log(self, through: int | None = None) -> Table:
         """The rows up to a day, as a log with the standard column names in the user's own library."""
         last = self.last_day if through is None else through

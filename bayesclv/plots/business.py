@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from bayesclv.business.whole.business import Business, NewCustomers
 from bayesclv.business.whole.costs import Cost, payback_curves
 from bayesclv.business.whole.tables import cohort_table, happened, in_whole_periods, period_table
-from bayesclv.data.engines import Table
+from bayesclv.data.orders import Orders
 from bayesclv.data.periods import first_days
 from bayesclv.data.units import DAYS, Horizon, unit_name
 from bayesclv.plots import style
@@ -27,7 +27,7 @@ class Studied(Protocol):
     def business(self) -> Business: ...
 
     @property
-    def log(self) -> Table: ...
+    def orders(self) -> Orders: ...
 
 
 def cohort_revenue(
@@ -53,7 +53,7 @@ def cohort_revenue(
         ax.fill([], [], color=color, label=label)
         below = below + stack[cohort].to_numpy()
 
-    totals = period_table(_business(study), study.log, every, horizon, None, new_customers, style.BAND, None, [name])
+    totals = period_table(_business(study), study.orders, every, horizon, None, new_customers, style.BAND, None, [name])
     totals = totals[totals["forecast"]]
     ends = totals[f"{name}_lower"], totals[f"{name}_upper"]
     ax.vlines(totals["period"] + width / 2, *ends, color=style.ACTUAL_COLOR, linewidth=1.2)
@@ -86,7 +86,7 @@ def cohort_curves(
 def acquisitions(study: Studied, horizon: Horizon = "12 months", *, ax: Axes | None = None) -> Axes:
     """New customers in each month of the log, and their forecast in the whole months of the horizon."""
     business, ax = _business(study), style.axes(ax)
-    past = happened(study.log, business.end_day, "month").set_index("period")["new_customers"]
+    past = happened(study.orders, business.end_day, "month").set_index("period")["new_customers"]
     draws = business.acquisitions(horizon, 0, True, None).by_period("month")
     months = draws["period"].to_numpy().astype("M8[M]").astype(np.int64)
     past = past.reindex(np.arange(past.index.min(), months[0] + 1), fill_value=0)
@@ -133,7 +133,7 @@ def _business(study: Studied) -> Business:
 def _cohorts(study: Studied, every: str, horizon: Horizon, new_customers: NewCustomers) -> tuple[str, pd.DataFrame]:
     name = "revenue" if _business(study).spend else "orders"
     asked = every, horizon, new_customers, style.BAND, None, [name, "new_customers"]
-    return name, cohort_table(_business(study), study.log, *asked)
+    return name, cohort_table(_business(study), study.orders, *asked)
 
 
 def _shades(cohorts: list[Any]) -> list[tuple[Any, str | None]]:

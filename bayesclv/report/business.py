@@ -80,7 +80,7 @@ class WholeBusiness:
             ahead = Section(pictures=self._pictures(), tables=[*tables, self._by_dates()])
             return replace(result.evidence(), ahead=ahead)
 
-        return replace(result, findings=findings, periods=self.months.table(self.study.log, 0.9), evidence=evidence)
+        return replace(result, findings=findings, periods=self.months.table(self.study.orders, 0.9), evidence=evidence)
 
     @property
     def _has_newcomers(self) -> bool:

@@ -81,7 +81,7 @@ def _with_newcomers(earlier: Study, days: int, known: np.ndarray, found: list[Co
     business, horizon = earlier.business, f"{days} days"
     name, column = ("Revenue", "revenue") if earlier.spend else ("Purchases", "orders")
     whole = business.value(horizon, 0, 1, True, None) if earlier.spend else business.purchases(horizon, 0, True, None)
-    daily = happened(earlier.log, business.end_day + days, "day")
+    daily = happened(earlier.orders, business.end_day + days, "day")
     actual = daily.loc[daily["period"] > business.end_day, [column, "new_customers"]].sum()
     total = estimate(known + whole.of_new_customers())
     return [
@@ -104,7 +104,7 @@ def _details(earlier: Study, held: HeldOut, purchases: Target, days: int) -> Sec
     pictures = [
         Picture(
             "Past the dotted line, the model had not seen what happened.",
-            partial(plots.tracking, earlier.fit, earlier.customers, earlier.log, every),
+            partial(plots.tracking, earlier.fit, earlier.customers, earlier.orders, every),
         ),
         Picture(
             "Customers in ten equal groups, by their forecast chance of buying. Dots near the diagonal mean that the "

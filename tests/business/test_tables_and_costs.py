@@ -120,3 +120,14 @@ def test_the_pictures_show_the_tables_numbers(study):
     np.testing.assert_allclose(ahead.get_ydata(), 10500 * 30.4 / 1080, rtol=0.15)
     net = clv.plots.payback(study, 50, horizon="3 months", ax=axes()).lines[-1].get_ydata()
     assert net[-1] == pytest.approx(study.payback(50, horizon="3 months").value[0] - 50)
+
+
+@pytest.mark.filterwarnings("ignore::bayesclv.Notice")
+def test_a_study_reads_its_own_log_as_it_was_told_to():
+    log = clv.datasets.shop(400).astype({"customer_id": str}).replace({"customer_id": {"5": "unknown"}})
+    log = log.rename(columns={"channel": "status"})
+    options = {"guests": False, "status": False, "keep": "status", "method": "map", "seed": 1}
+    study = clv.analyze(log, end="2024-06-30", holdout_end="2024-12-31", **options)
+    past = study.periods(new_customers=False).query("~forecast")
+    assert past["revenue"].sum() == pytest.approx(log["amount"][log["date"] <= "2024-06-30"].sum())
+    assert study.holdout().months is not None

@@ -8,7 +8,7 @@ from bayesclv.business.whole.business import Business, NewCustomers
 from bayesclv.business.whole.costs import Cost, business_value, payback_curves, payback_table
 from bayesclv.business.whole.forecast import BusinessForecast
 from bayesclv.business.whole.tables import cohort_table, period_table
-from bayesclv.data.engines import Table
+from bayesclv.data.orders import Orders
 from bayesclv.data.units import Horizon
 from bayesclv.models.acquisition.fit import AcquisitionFit
 
@@ -16,7 +16,9 @@ from bayesclv.models.acquisition.fit import AcquisitionFit
 class BusinessQuestions:
     """Each takes `new_customers` as `purchases` does, a `prob` for its intervals, and a `seed`."""
 
-    log: Table
+    @property
+    def orders(self) -> Orders:
+        raise NotImplementedError
 
     @property
     def business(self) -> Business:
@@ -47,7 +49,7 @@ class BusinessQuestions:
         `buyers` and `new_customers`, each with its `_lower` and `_upper` end. The period in which observation ends has
         what happened in it plus the forecast for its remainder. `by` is a kept column, "cohort" or "new".
         """
-        return period_table(self.business, self.log, every, horizon, by, new_customers, prob, seed)
+        return period_table(self.business, self.orders, every, horizon, by, new_customers, prob, seed)
 
     def cohorts(
         self,
@@ -63,7 +65,7 @@ class BusinessQuestions:
         `revenue_per_customer` is the product of `active_share`, `orders_per_buyer` and `revenue_per_order`. Each of
         the four has an `_index`: its ratio to what all earlier cohorts did at the same age.
         """
-        return cohort_table(self.business, self.log, every, horizon, new_customers, prob, seed)
+        return cohort_table(self.business, self.orders, every, horizon, new_customers, prob, seed)
 
     def payback(
         self,
