@@ -22,7 +22,8 @@ def double_precision() -> Iterator[None]:
 
 def plain_density(position: Variable, density: Variable) -> Callable[[np.ndarray], list[np.ndarray]]:
     """A log density and its gradient. It is slow, and is what the compiled route is tested against."""
-    return pytensor.function([position], [density, cast(Variable, pt.grad(density, position))], mode="FAST_COMPILE")
+    outputs = [density, cast(Variable, pt.grad(density, position))]
+    return lambda point: _perform(outputs, {position: point})
 
 
 def over_rows(position: Variable, outputs: Sequence[Variable]) -> Callable[[np.ndarray], list[np.ndarray]]:

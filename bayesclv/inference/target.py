@@ -57,7 +57,7 @@ class Target:
             if (transform := model.rvs_to_transforms[rv]) is not None
         ]
         values = model.replace_rvs_by_values([*(model[name] for name in reported), *jacobians])
-        prior = pt.add(*priors, *values[len(reported) :])
+        prior = sum([*priors, *values[len(reported) :]])
         for names, warp in warps.items():
             own = [model.rvs_to_values[model[name]] for name in ([names] if isinstance(names, str) else names)]
             *warped, slope = warp(*(placed[value] for value in own))

@@ -12,10 +12,14 @@ EVERY_KIND = {
     "pareto": (clv.ParetoNBD(), CUSTOMERS),
     "pareto calendar": (clv.ParetoNBD(calendar=True), CUSTOMERS),
     "calendar": (clv.ModifiedBetaGeoNBD(calendar=True), CUSTOMERS),
+    "regular": (clv.ModifiedBetaGeoNBD(regularity=2, calendar=True), CUSTOMERS),
+    "gompertz": (clv.GammaGompertzNBD(), CUSTOMERS),
+    "ladder": (clv.PaceLadder(calendar=True), CUSTOMERS),
     "covariates": (clv.BetaGeoNBD(covariates="age"), CUSTOMERS),
     "donors": (clv.BetaGeoBetaBinomial(), clv.datasets.donations()),
     "spend": (clv.GammaGamma(calendar=True, by_frequency=True), CUSTOMERS),
     "hierarchy": (clv.ShiftedBetaGeometric(), RENEWALS),
+    "acquisition": (clv.Acquisition(), clv.summarize(clv.datasets.shop())),
     "units": (clv.TrialRepeat(), clv.weekly_units(clv.datasets.cdnow(), weeks=12)),
 }
 

@@ -16,6 +16,8 @@ import pandas as pd
 from scipy.stats import kstest
 
 import bayesclv as clv
+from bayesclv.effects.late_start import LateStart
+from bayesclv.models.purchases.simulation import simulate_log
 from bayesclv.notices import recorded
 
 CUSTOMERS, COHORTS, FIRST_DATE, END = 300, 6, "2023-01-01", "2023-12-31"
@@ -104,6 +106,27 @@ def purchases_on_two_clocks(model):
     return replace(case, simulate=simulate, changes=offers)
 
 
+def ladder(model):
+    """Three years, which show lapses and yearly buyers. If the log may start late, its first customers may be old."""
+    ages = np.array([0, 5, 15, 40, 120, 360])
+    start = pd.Timestamp(FIRST_DATE) - pd.DateOffset(years=2)
+    firsts = (start + pd.to_timedelta(ages, "D")).repeat(CUSTOMERS // len(ages))
+
+    def entrants(truth, age, seed):
+        # A simulation takes its customers to be first seen on the last day, so the log's start moves to give their age.
+        effects = [
+            replace(one, first_day=one.end_day - age) if isinstance(one, LateStart) else one for one in truth.effects
+        ]
+        moved = type(truth)(truth.model, truth.idata, replace(truth.metadata, effects=effects))
+        return simulate_log(moved, firsts[(firsts - start).days == age], END, None, seed)
+
+    def simulate(model, truth, seed):
+        logs = [entrants(truth, int(age), seed * len(ages) + k) for k, age in enumerate(ages)]
+        return pd.concat(log.assign(customer_id=log["customer_id"] * len(ages) + k) for k, log in enumerate(logs))
+
+    return Case(model, pd.DataFrame({"customer_id": range(len(firsts)), "date": firsts}), simulate, dated=True)
+
+
 def spend(model):
     frequency = np.resize([0, 1, 1, 2, 3, 8], CUSTOMERS)
 
@@ -167,6 +190,13 @@ CASES = {
     "two-clocks": lambda: purchases_on_two_clocks(
         clv.ParetoNBD(tenure=[14, 60], varying="offer", priors=_log_normals(r=1.5, purchase_intensity=2))
     ),
+    "regular-clocks": lambda: purchases_on_two_clocks(
+        clv.ModifiedBetaGeoNBD(
+            regularity=2, tenure=[14, 60], varying="offer", priors=_log_normals(r=1.5, purchase_intensity=2)
+        )
+    ),
+    "PaceLadder": lambda: ladder(clv.PaceLadder(late_start=False)),
+    "late-start": lambda: ladder(clv.PaceLadder(late_start=True)),
     "nonbuyers": lambda: purchases(clv.BetaGeoNBD(nonbuyers=True)),
     "calendar": lambda months_late=0: purchases_by_calendar(
         clv.ModifiedBetaGeoNBD(calendar=True, priors=_log_normals(r=1.5, purchase_intensity=2, swing_sd=0.3)),

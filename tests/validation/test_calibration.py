@@ -6,7 +6,7 @@ import pytest
 
 from tests.studies.calibration import CASES, ranks, verdict
 
-_ONLY_IN_THE_STUDY = ("purchase-cohorts", "covariate", "nonbuyers")  # each has a model to compile
+_ONLY_IN_THE_STUDY = ("purchase-cohorts", "covariate", "nonbuyers", "regular-clocks", "PaceLadder", "late-start")
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if name not in (*_ONLY_IN_THE_STUDY, "calendar")])
