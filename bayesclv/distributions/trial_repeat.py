@@ -14,12 +14,18 @@ from bayesclv.distributions.base import FormulaDistribution, Formulas
 from bayesclv.distributions.baskets import Basket
 from bayesclv.distributions.rng import ArrayRNG
 
+_YEAR = 52  # weeks
 _UNDERFLOW = 1e-300  # keeps the log of an empty cell finite where its chance is 0
 
 
 def in_market(gamma: Array, delta: Array, age: Array) -> Array:
     """The chance of being a possible repeat buyer `age` weeks after trial: γ · age^δ, capped at 1."""
     return exp(arrays.minimum(log(gamma) + delta * log(age), 0.0))
+
+
+def log_staying(age: Array) -> Array:
+    """The log of the share of triers who have not left for good, at an `attrition` of 1. It is 0 at the age of 1."""
+    return -arrays.log1p((age - 1) / _YEAR)
 
 
 class TrialCohorts:
@@ -47,8 +53,9 @@ class TrialCohorts:
 class UnitSales:
     """The whole model, at scalar tensors or at arrays over (draw, 1). The trial submodel alone has no `repeat`.
 
-    Two fields go beyond the paper. `shocks` multiply each week's chance of being in the market, over (..., week), and
-    `bend` · log(age) is added to the power `delta`.
+    Three fields go beyond the paper. `shocks` multiply each week's chance of being in the market, over (..., week), and
+    `bend` · log(age) is added to the power `delta`. With `attrition` triers leave for good, after lifetimes like
+    those of the Pareto/NBD.
     """
 
     trial: Basket
@@ -57,11 +64,13 @@ class UnitSales:
     delta: Array = None
     shocks: Array = None
     bend: Array = None
+    attrition: Array = None
 
     def possible_buyers(self, cohorts: TrialCohorts) -> Array:
         """The expected number of earlier triers who are in the market in each week."""
         power = self.delta if self.bend is None else self.delta + self.bend * log(cohorts.ages)
-        usual = arrays.dot(in_market(self.gamma, power, cohorts.ages), cohorts.by_age)
+        staying = 1.0 if self.attrition is None else exp(self.attrition * log_staying(cohorts.ages))
+        usual = arrays.dot(in_market(self.gamma * staying, power, cohorts.ages), cohorts.by_age)
         return usual if self.shocks is None else arrays.minimum(usual * self.shocks, cohorts.earlier)
 
     def expected_counts(self, cohorts: TrialCohorts, units: Array) -> Array:

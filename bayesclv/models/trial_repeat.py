@@ -16,6 +16,7 @@ from bayesclv.inference.priors import Prior
 from bayesclv.inference.target import LIKELIHOOD
 from bayesclv.models.base.metadata import Metadata
 from bayesclv.models.base.model import Model, Request, chosen_seed
+from bayesclv.models.unit_sales.ageing import declare_ageing
 from bayesclv.models.unit_sales.checks import review_shape
 from bayesclv.models.unit_sales.families import FAMILIES, Families, StoppingChance
 from bayesclv.models.unit_sales.fit import UnitSalesFit
@@ -42,7 +43,7 @@ class TrialRepeat(Model[UnitSalesFit]):
         trial: "beta_geometric", whose mode is 1 unit, or "shifted_nbd" or "truncated_nbd", whose mode is free.
         repeat: "beta_geometric", whose mode is 0 units, or "nbd".
         shocks: Whether the chance of being in the market may depart from its power law: by a `week_level` that drifts
-            and swings, and by a `bend` with age. A point fit has neither, and is the paper's model.
+            and swings, and with age by a `bend` and by `attrition`. A point fit has none, and is the paper's model.
     """
 
     trial: str = "beta_geometric"
@@ -94,7 +95,7 @@ class TrialRepeat(Model[UnitSalesFit]):
             values["delta"] = graph.parameter("delta", Prior("Normal", mu=0, sigma=0.5))
             if self.shocks and request.method not in POINT_METHODS:
                 values["shocks"] = declare_shocks(graph, table)
-                values["bend"] = graph.parameter("bend", Prior("Normal", mu=0, sigma=0.04))
+                values |= declare_ageing(graph, table)
         weekly = families.at(values).log_likelihood(
             cohorts, graph.data("units", table.units), graph.data("counts", table.counts.astype(float))
         )

@@ -108,8 +108,7 @@ def test_units_forecasts_cdnow_as_the_text_does(run, tmp_path):
     assert "The forecast runs from 1997-03-26 to 1998-06-30." in done.out
     table = pd.read_csv(tmp_path / "units.csv")
     assert table["week"].tolist() == list(range(1, 79))
-    # The text forecasts from the best parameters. The posterior is skewed, which puts its mean about 5% higher.
-    assert 112_634 < table["repeat"].sum() < 1.1 * 112_634
+    assert table["repeat"].sum() == pytest.approx(112_634, rel=0.04)  # the text's forecast; 115,016 were sold
     assert table["cumulative"].iloc[-1] == pytest.approx(table["trial"].sum() + table["repeat"].sum())
     assert f"<td>{table.query('is_forecast')['actual'].sum():,.0f}</td>" in (tmp_path / "u.html").read_text()
 

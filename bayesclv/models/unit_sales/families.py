@@ -89,12 +89,14 @@ class Families:
             trait.name: self._baskets[trait.name](*(values[name] for name in (trait.first, trait.second)))
             for trait in self.traits
         }
-        return UnitSales(parts["trial"], parts.get("repeat"), *map(values.get, ("gamma", "delta", "shocks", "bend")))
+        return UnitSales(
+            parts["trial"], parts.get("repeat"), *map(values.get, ("gamma", "delta", "shocks", "bend", "attrition"))
+        )
 
     def over(self, posterior: Draws, weeks: int, seed: int) -> Callable[[np.ndarray], UnitSales]:
         """From the numbers of some draws of a posterior to the model in them, for so many weeks."""
         shocks = shocks_through(posterior, weeks, seed)
-        names = [name for name in (*self.parameters, "bend") if name in posterior]
+        names = [name for name in (*self.parameters, "bend", "attrition") if name in posterior]
         return lambda draws: self.at(
             {name: posterior.at(name, draws) for name in names} | {"shocks": shocks[draws % len(shocks)]}
         )

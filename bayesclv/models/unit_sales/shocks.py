@@ -23,9 +23,7 @@ def declare_shocks(graph: Graph, table: Weeks) -> Array:
     graph.model.add_coord("week", range(1, weeks + 1))
     graph.model.add_coord("wave", range(weeks - 1))
     variances = declare_wave_variances(graph, weeks, typical_drift=0.03, typical_swing=0.1)
-    repeaters = np.maximum(table.buyers - table.triers, 0)
-    information = np.mean(repeaters**2 / np.maximum(table.buyers, 1))  # the triers add noise to a week's buyers
-    amplitudes = normal_effects(graph, "week_waves", pt.sqrt(variances), float(information), "wave")
+    amplitudes = normal_effects(graph, "week_waves", pt.sqrt(variances), table.information.mean(), "wave")
     return exp(graph.within(dims="week").report(LEVEL, dot(amplitudes, graph.data("waves", cosine_waves(weeks)))))
 
 

@@ -30,6 +30,11 @@ class Weeks:
         return self.counts[:, 1:].sum(axis=1)
 
     @property
+    def information(self) -> np.ndarray:
+        """Roughly the precision of the log of each week's repeat buying. Its triers add noise to its buyers."""
+        return np.maximum(self.buyers - self.triers, 0) ** 2.0 / np.maximum(self.buyers, 1)
+
+    @property
     def has_repeat_weeks(self) -> bool:
         return bool(self.triers[:-1].any())
 
