@@ -89,7 +89,11 @@ def test_the_samplers_coordinates_leave_the_prior_as_it_is_stated(months, period
     levels, season = pm.draw([fixed[levels.name], fixed[season.name]], 2000, 1, mode="FAST_COMPILE")
 
     of_year = index % year
-    recurring = np.equal.outer(of_year, of_year) * (0.15**2 + 0.3**2 * (of_year * months >= (10 if months == 1 else 9)))
+    angles, unit = 2 * np.pi * np.arange(12) / 12, np.eye(12)
+    waves = [0.1 * size * wave(cycles * angles) for cycles, size in [(1, 0.6), (2, 0.45)] for wave in (np.sin, np.cos)]
+    holidays = 0.3 * np.array([unit[10], unit[11], unit[8] / 4 + unit[9] / 2 + unit[10] + unit[11]])
+    patterns = np.vstack([waves, holidays]).reshape(-1, year, months).mean(axis=2)[:, of_year]
+    recurring = 0.15**2 * np.equal.outer(of_year, of_year) + patterns.T @ patterns
     centring = np.eye(periods) - 1 / periods
     stated = lasting_covariance(periods, 0.05, 0.08, DAMPING**months) + 0.1**2 * np.eye(periods) + recurring
     stated, totals = centring @ stated @ centring, levels + season[:, of_year]
