@@ -80,7 +80,7 @@ def test_slack_months_that_swing_wildly_neither_shift_nor_widen_a_steady_year():
 @pytest.mark.parametrize(("months", "periods", "measured"), [(1, 14, False), (3, 6, True)])
 def test_the_samplers_coordinates_leave_the_prior_as_it_is_stated(months, periods, measured):
     graph, index = Graph({}), np.arange(periods) + 5
-    movements = Movements(drift=0.1, swing=0.1, season=0.1, holidays=0.3, trend=0.1, months=months)
+    movements = Movements(drift=0.1, swing=0.1, season=0.1, waves=0.08, holidays=0.3, trend=0.1, months=months)
     given = (pt.as_tensor(np.linspace(-1, 1, periods)), pt.as_tensor(np.array(0.01))) if measured else None
     levels, season = declare_levels(graph, index, 30.0, movements=movements, measured=given)
     year = 12 // months
@@ -90,7 +90,7 @@ def test_the_samplers_coordinates_leave_the_prior_as_it_is_stated(months, period
 
     of_year = index % year
     angles, unit = 2 * np.pi * np.arange(12) / 12, np.eye(12)
-    waves = [0.1 * size * wave(cycles * angles) for cycles, size in [(1, 0.6), (2, 0.45)] for wave in (np.sin, np.cos)]
+    waves = [0.08 * size * wave(cycles * angles) for cycles, size in [(1, 1), (2, 0.75)] for wave in (np.sin, np.cos)]
     holidays = 0.3 * np.array([unit[10], unit[11], unit[8] / 4 + unit[9] / 2 + unit[10] + unit[11]])
     patterns = np.vstack([waves, holidays]).reshape(-1, year, months).mean(axis=2)[:, of_year]
     recurring = 0.15**2 * np.equal.outer(of_year, of_year) + patterns.T @ patterns

@@ -1,6 +1,7 @@
 """The calendar's effect on a trait: a multiplier that all customers share on each day, past and future."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -24,6 +25,7 @@ from bayesclv.special.clock import Clock
 MOST_MONTHS = 600
 SIMULATED_DAYS = 3653  # past ten years the multiplier stays at its mean over the tenth
 FEWEST_LAST_DAYS = 20  # a last month with fewer shares the level of the month before
+_KEPT_FUTURES = 8
 _PART_SD = 0.2  # of the log multiplier in half a month against that of the whole
 
 
@@ -171,18 +173,10 @@ class CalendarEffect(Effect):
 
     def _levels(self, posterior: Draws, periods: int, seed: int) -> np.ndarray:
         """The fitted levels, and simulated ones if those are fewer than `periods`, over (draw, period)."""
-        fitted, months = posterior.values["calendar_level"], self.movements.months
-        seen, year, volumes = fitted.shape[1], 12 // months, None
-        ahead = -(-max(periods - seen, 0) // year) * year
-        if self.movements.by_volume:
-            season = posterior.values["season"] if "season" in posterior else np.zeros((1, 12))
-            volumes = np.exp(season)[:, (self.periods[0] + np.arange(seen + ahead)) % year]
-        future = future_levels(
-            posterior, fitted, ahead, seed, self.trait, months=months, damping=self.movements.damping, volumes=volumes
-        )
-        if volumes is not None and ahead and seen >= FEWEST_YEARS * year:
-            future = steadied(fitted, future, volumes, year)
-        return np.hstack([fitted, future])[:, : max(periods, seen)]
+        fitted, year = posterior.values["calendar_level"], 12 // self.movements.months
+        years = -(-max(periods - fitted.shape[1], 0) // year)
+        levels = _with_future(posterior, self.movements, int(self.periods[0]), years, seed, self.trait)
+        return levels[:, : max(periods, fitted.shape[1])]
 
     def _of_year(self, months: np.ndarray, position: np.ndarray, fitted: int) -> np.ndarray:
         """Whose season some months have. In a log's first year, a short last month shares that too."""
@@ -197,3 +191,21 @@ class CalendarEffect(Effect):
             return np.zeros((0, len(days)))
         fitted = np.arange(self.first_day, (self.centred_through or self.end_day) + 1)
         return self.calendar.design(days) - self.calendar.design(fitted).mean(axis=1, keepdims=True)
+
+
+@lru_cache(maxsize=_KEPT_FUTURES)
+def _with_future(posterior: Draws, movements: Movements, first: int, years: int, seed: int, trait: str) -> np.ndarray:
+    """The levels from period `first` through some simulated years. One question reads them many times."""
+    fitted, months = posterior.values["calendar_level"], movements.months
+    seen, year, volumes = fitted.shape[1], 12 // months, None
+    if movements.by_volume:
+        season = posterior.values["season"] if "season" in posterior else np.zeros((1, 12))
+        volumes = np.exp(season)[:, (first + np.arange(seen + years * year)) % year]
+    future = future_levels(
+        posterior, fitted, years * year, seed, trait, months=months, damping=movements.damping, volumes=volumes
+    )
+    if volumes is not None and years and seen >= FEWEST_YEARS * year:
+        future = steadied(fitted, future, volumes, year)
+    levels = np.hstack([fitted, future])
+    levels.setflags(write=False)
+    return levels

@@ -25,7 +25,7 @@ from bayesclv.records import Record
 DAMPING = 0.9
 _NAMES = {1: "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec", 3: "Q1 Q2 Q3 Q4"}
 _BUILD_UP = np.array([0, 0, 0, 0, 0, 0, 0, 0, 0.25, 0.5, 1, 1])  # of the holidays' shared effect, by month
-_HARMONICS = (0.6, 0.45)  # the sizes of a yearly and a half-yearly wave, against that of a month's own effect
+_HARMONICS = (1, 0.75)  # the relative sizes of the yearly wave and a half-yearly one
 _MEMORY = 24  # months over which the size of past swings is forgotten
 
 
@@ -37,6 +37,7 @@ class Movements(Record):
         drift: The step of the random walk in one period.
         swing: The departure of one period from where the series is heading.
         season: The recurring effect of a month or quarter. Years have none.
+        waves: The size of a yearly wave in the season, by which neighbouring months move together.
         holidays: The further recurring effect of November and December, which may build up from September.
         trend: The slope in one period.
         damping: The share of that slope that is left after a month.
@@ -49,6 +50,7 @@ class Movements(Record):
     drift: float
     swing: float
     season: float = 0.0
+    waves: float = 0.0
     holidays: float = 0.0
     trend: float = 0.0
     damping: float = DAMPING
@@ -58,7 +60,7 @@ class Movements(Record):
     by_volume: bool = False
 
 
-PURCHASES = Movements(drift=0.032, swing=0.07, season=0.07, holidays=0.2, by_volume=True)
+PURCHASES = Movements(drift=0.032, swing=0.07, season=0.07, waves=0.04, holidays=0.2, by_volume=True)
 
 
 def cosine_waves(periods: int) -> np.ndarray:
@@ -289,6 +291,6 @@ def _contrasts(movements: Movements) -> tuple[np.ndarray, np.ndarray]:
     basis = helmert(year)
     of_months = np.repeat(basis, movements.months, axis=1) / movements.months
     variances, axes = np.linalg.eigh(
-        of_months @ (movements.season**2 * waves + movements.holidays**2 * holidays) @ of_months.T
+        of_months @ (movements.waves**2 * waves + movements.holidays**2 * holidays) @ of_months.T
     )
     return axes.T @ basis, np.maximum(variances, 0)
