@@ -27,6 +27,7 @@ from bayesclv.models.spend.later_prices import with_later_prices
 from bayesclv.notices import counted, notice, recorded
 
 _ENOUGH_CUSTOMERS, _FEWEST_DRAWS = 10_000, 20
+_MOST_SURPRISE = 2.5  # standard deviations
 _OTHER_BASE = 1.1  # a log with this many times more or fewer of the fitted customers is not the same base's
 _DAY_VARIANCE = 0.07  # of a single day's log purchases around its month's, from weekdays, weather and mailings
 _STALE_DAYS, _STALE_SHARE, _FEWEST_JUDGED_DAYS, _SURPRISING = 91, 0.25, 28, 0.005
@@ -152,11 +153,11 @@ def caught_up(fit: PurchaseForecaster, since: Since) -> PurchaseForecaster:
     misses = np.log1p(np.bincount(month, since.days["repeats"]) / since.scale) - np.log1p(simulated) - noise
 
     known = fit.draws.values["calendar_level"].shape[1]
-    state = np.hstack([misses, levels[:, known:]])
+    state = _widened(misses, levels[:, known:])
     for one in range(len(lengths)):
         spread = state - state.mean(axis=0)
         state -= np.outer(state[:, one], spread[:, one] @ spread / (spread[:, one] @ spread[:, one] + 1e-12))
-    levels[:, known:] = state[:, len(lengths) :]
+    levels = np.hstack([levels[:, :known], state[:, len(lengths) :]])
 
     months = np.datetime_as_string(later.periods[: levels.shape[1]].astype("M8[M]")).tolist()
     path = xr.DataArray(levels.reshape(*fit.shape, -1), {"month": months}, ("chain", "draw", "month"))
@@ -164,6 +165,17 @@ def caught_up(fit: PurchaseForecaster, since: Since) -> PurchaseForecaster:
     idata["posterior"] = fit.idata["posterior"].to_dataset().drop_dims("month").assign(calendar_level=path)
     effects = [later if effect is calendar else effect for effect in fit.effects]
     return replace(fit, idata=idata).with_metadata(end_day=last, effects=effects)
+
+
+def _widened(misses: np.ndarray, paths: np.ndarray) -> np.ndarray:
+    """Both side by side, with the paths spread out if what happened is far outside them.
+
+    A calm past makes for narrow paths, which would take a real shock for mostly luck.
+    """
+    surprise = np.sqrt(np.mean(misses.mean(axis=0) ** 2 / (misses.var(axis=0) + 1e-12)))
+    spread = paths - paths.mean(axis=0)
+    added = max(surprise / _MOST_SURPRISE - 1, 0) * spread
+    return np.hstack([misses + added @ np.linalg.lstsq(spread, misses)[0], paths + added])
 
 
 def reasons_to_refit(fit: PurchaseForecaster, spend: SpendFit | None, since: Since, growth: float) -> list[str]:

@@ -1,8 +1,8 @@
 """What customers are worth: a purchase fit and a spend fit together."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -104,20 +104,25 @@ class _Worth:
     purchases: Scorers
     spend: SpendScorers
     prices: PricePath
-    timing: np.ndarray
+    timing: Callable[[], np.ndarray]
     rate: float
     kept: float
     with_first_purchase: bool
+
+    @cached_property
+    def _month_weights(self) -> np.ndarray:
+        """Worked out only when a mean is asked for."""
+        return self.timing()
 
     def __call__(self, columns: Columns) -> TimedAnswers:
         buying, spending = self.purchases(columns), self.spend(columns)
 
         def expected(draws: np.ndarray) -> np.ndarray:
             worth = buying.purchases(draws)
-            worth *= self.kept * self.prices.average(draws, self.timing)
+            worth *= self.kept * self.prices.average(draws, self._month_weights)
             worth *= spending.per_repeat(draws)
             if self.with_first_purchase:
-                today = self.prices.average(draws, np.arange(len(self.timing)) == 0)
+                today = self.prices.average(draws, np.arange(len(self.prices.days)) == 0)
                 worth += self.kept * today * spending.per_first(draws)
             return worth
 
@@ -164,7 +169,7 @@ def _value(
     rows = spend.with_amounts(histories)
     window, kept = fit.window(rows, horizon, discount), margin * (1 - spend.refund_share)
     prices = spend.prices(rows, window, seed)
-    timing = _timing(fit, prices, spend.last_day(rows), window, seed)
+    timing = partial(_timing, fit, prices, spend.last_day(rows), window, seed)
     scorers = fit.scorers(rows, window, seed), spend.scorers(rows, seed)
     answers = _Worth(*scorers, prices, timing, window.rate, kept, with_first_purchase)
     question = fit.in_scenario("value", f"value {describe(window, rows.unit, discount)}", answers, seed, histories)
