@@ -22,7 +22,7 @@ class Compiler(compiler.Compiler):
     def compile_extra(self, function: Callable[..., object]) -> compiler.CompileResult:
         codegen = self.state.targetctx.codegen()
         library_class, collecting = codegen._library_class, gc.isenabled()
-        codegen._library_class = _Library  # Numba's lock keeps other threads from compiling meanwhile
+        codegen._library_class = self._library()  # Numba's lock keeps other threads from compiling meanwhile
         gc.disable()  # compiling makes millions of objects that all stay in use, and looking through them takes seconds
         try:
             return super().compile_extra(function)
@@ -30,6 +30,16 @@ class Compiler(compiler.Compiler):
             codegen._library_class = library_class
             if collecting:
                 gc.enable()
+
+    def _library(self) -> type["_Library"]:
+        return _Library
+
+
+class ShortLoopCompiler(Compiler):
+    """LLVM writes a loop of a few dozen turns out in full before it looks for vectors. This keeps it as a loop."""
+
+    def _library(self) -> type["_Library"]:
+        return _ShortLoopLibrary
 
 
 class _Library(JITCodeLibrary):
@@ -72,3 +82,17 @@ class _Library(JITCodeLibrary):
             whole.get_function(name).linkage = "external"
             return whole.get_pointer_to_function(name)
         return super().get_pointer_to_function(name)
+
+
+class _ShortLoopLibrary(_Library):
+    def _optimize_final_module(self) -> None:
+        self._codegen._pass_builder = self._pass_builder
+        try:
+            super()._optimize_final_module()
+        finally:
+            del self._codegen._pass_builder
+
+    def _pass_builder(self, opt: int = 3, loop_vectorize: bool = True, **others: object) -> llvm.PassBuilder:
+        options = llvm.create_pipeline_tuning_options(opt)
+        options.loop_vectorization, options.loop_unrolling = loop_vectorize, False
+        return llvm.create_pass_builder(self._codegen._tm, options)

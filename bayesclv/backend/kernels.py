@@ -15,7 +15,7 @@ from numba.extending import is_jitted
 from pytensor import config
 
 from bayesclv.backend.cache import CheckedCache
-from bayesclv.backend.compiler import Compiler
+from bayesclv.backend.compiler import Compiler, ShortLoopCompiler
 
 type Function = Callable[..., Any]  # Numba types each function itself, anew for each kind of argument
 type Intrinsic = tuple[Signature, Function]  # the types of an operation, and what writes it in LLVM's language
@@ -49,12 +49,15 @@ def _cached[Compiled: (Dispatcher, CFunc)](compiled: Compiled, function: Functio
     return compiled
 
 
-def kernel(function: Function, *, allocates: bool = True, in_stages: bool = False) -> Function:
+def kernel(
+    function: Function, *, allocates: bool = True, in_stages: bool = False, short_loops: bool = False
+) -> Function:
     """Compile `function` on first use, to run without the GIL. One that makes no array counts no references.
 
     `in_stages` has Numba optimise each callee first. That compiles more slowly, but some loops vectorise only then.
+    `short_loops` is for a kernel whose loops to vectorise have a small, constant length.
     """
-    pipeline = {} if in_stages else {"pipeline_class": Compiler}
+    pipeline = {} if in_stages else {"pipeline_class": ShortLoopCompiler if short_loops else Compiler}
     return _cached(njit(function, nogil=True, _nrt=allocates, **pipeline, **_OPTIONS), function)
 
 

@@ -58,11 +58,10 @@ class Graph:
         self.offered += names
         return any(name in self.given for name in names)
 
-    def sample(self, name: str, default: Prior, transform: Transform | None = None, *, varies: bool = False) -> Array:
+    def sample(self, name: str, default: Prior, transform: Transform | None = None) -> Array:
         """A free variable, under the user's prior for `name` if there is one.
 
-        `transform` replaces PyMC's own coordinates for the default prior. A default that `varies` between fits enters
-        as data, as a user's prior does, so that they share one compiled model.
+        `transform` replaces PyMC's own coordinates for the default prior.
         """
         prior = self.used[name] = self.given.get(name, default)
         self.offered.append(name)
@@ -70,8 +69,6 @@ class Graph:
         values = {key: np.array(value) for key, value in prior.parameters.items()}
         if name in self.given:
             check_support(name, prior, default)
-        if name in self.given or varies:
-            values = {key: self.data(f"{name}_prior_{key}", value) for key, value in values.items()}
         elif transform is not None:
             family = partial(family, default_transform=transform)
         with self.model:

@@ -244,5 +244,7 @@ def _first_in_period(events: Iterator[Events], starts: np.ndarray) -> Iterator[E
         for some in batches
     ]
     joined = np.concatenate(keys)
-    firsts = np.split(~pd.Index(joined).duplicated() & (joined != 0), np.cumsum([len(one) for one in keys])[:-1])
+    firsts = np.split(
+        ~pd.Series(joined).duplicated().to_numpy() & (joined != 0), np.cumsum([len(one) for one in keys])[:-1]
+    )
     yield from (replace(some, amount=1.0 * first) for some, first in zip(batches, firsts, strict=True))

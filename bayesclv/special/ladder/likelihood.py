@@ -1,7 +1,10 @@
 """The ladder's likelihood of the days on which customers bought, with its gradients."""
 
+from functools import partial
+
 import numpy as np
 
+from bayesclv.backend import scratch
 from bayesclv.backend.elementary import exp, log
 from bayesclv.backend.kernels import inlined, kernel, njit
 from bayesclv.special.ladder import rungs
@@ -52,7 +55,7 @@ def _yearly_survival(silence: float) -> float:
     return total
 
 
-@kernel
+@partial(kernel, short_loops=True)
 def log_likelihood(
     shares: np.ndarray,
     dropout: np.ndarray,
@@ -83,16 +86,19 @@ def log_likelihood(
     for row in range(len(count)):
         longest = max(longest, offsets[row + 1] - offsets[row])
     # By kind: each half's density of the gaps so far, and the slopes of its log in the chance of a lapse and each gap.
-    fickle, loyal, lapse_slope, gap_slope = (
-        np.empty(KINDS),
-        np.empty(KINDS),
-        np.empty(KINDS),
-        np.empty((longest, KINDS)),
-    )
-    expected = np.empty(KINDS)  # the row's customers of each kind
+    fickle, loyal, lapse_slope = scratch.zeros(KINDS), scratch.zeros(KINDS), scratch.zeros(KINDS)
+    gap_slope = np.empty((longest, KINDS))
+    expected = scratch.zeros(KINDS)  # the row's customers of each kind
     # By kind: the chance of the silence for one who stayed, and its slopes in the chance of a lapse and in the time.
-    waiting, waiting_by_lapse, waiting_by_time = np.empty(KINDS), np.empty(KINDS), np.empty(KINDS)
+    waiting, waiting_by_lapse, waiting_by_time = scratch.zeros(KINDS), scratch.zeros(KINDS), scratch.zeros(KINDS)
     last = -1
+    # What all kinds share of a gap is worked out first, in vector instructions, at the place of its first day.
+    gaps, returns, yearly = np.empty(len(days)), np.empty(len(days)), np.empty(len(days))
+    for place in range(len(days) - 1):
+        gaps[place] = abs(clock[days[place + 1]] - clock[days[place]])
+    for place in range(len(days) - 1):
+        returns[place], density = RETURN_RATE * decay(RETURN_RATE * gaps[place]), _yearly_density(gaps[place])
+        yearly[place] = density if gaps[place] > _NO_YEAR else 0.0
 
     def add_gap(kind: int, value: float, slope: float, returning: float, own: np.uint64, number: int) -> None:
         usual, lapsed = 1 - lapse[kind], lapse[kind] * returning
@@ -127,14 +133,13 @@ def log_likelihood(
         for kind in range(KINDS):
             fickle[kind], loyal[kind], lapse_slope[kind], expected[kind] = 1.0, 1.0, 0.0, 0.0
         for number in range(x):
-            gap = clock[days[first + number + 1]] - clock[days[first + number]]
-            returning = RETURN_RATE * decay(RETURN_RATE * gap)
+            gap, returning = gaps[first + number], returns[first + number]
             for rung in range(RUNGS):
                 rate = rungs.RATES[rung]
                 density = rate * decay(rate * gap)
                 add_gap(rung, density, -rate * density, returning, own, number)
                 add_gap(RUNGS + rung, density * rate * gap, density * rate * (1 - rate * gap), returning, own, number)
-            density = _yearly_density(gap) if gap > _NO_YEAR else 0.0
+            density = yearly[first + number]
             add_gap(YEARLY, density, density * ((YEARLY_SHAPE - 1) / gap - YEARLY_RATE), returning, own, number)
             if number % _RESCALE == _RESCALE - 1:
                 size = fickle[YEARLY] + loyal[YEARLY]

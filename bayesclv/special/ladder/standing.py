@@ -10,6 +10,7 @@ A row's weight for each kind is the product of three small tables, which it find
 
 import numpy as np
 
+from bayesclv.backend import scratch
 from bayesclv.backend.kernels import kernel
 from bayesclv.special.ladder.likelihood import add, decay
 from bayesclv.special.ladder.rungs import (
@@ -33,6 +34,7 @@ from bayesclv.special.random import uniform
 _KIND, _PHASE, _HALF = 101, 102, 103  # the uniforms of a customer's word that choose each
 _LANES = 8  # numbers in a vector instruction
 _PADDED = -(-KINDS // _LANES) * _LANES
+_WITH_TOTALS = _PADDED + _LANES
 _INVERSES = 1 / np.arange(1, YEARLY_SHAPE + 1)
 
 
@@ -64,8 +66,12 @@ def silences(silence: np.ndarray, profile: np.ndarray, lapse: np.ndarray, values
         values: Over (table, draw, profile, phase).
     """
     draws, places = silence.shape
-    found, first, yearly = np.empty((len(values), draws, places, KINDS)), np.empty(RUNGS), np.empty(YEARLY_SHAPE)
-    usual = np.zeros(KINDS)
+    found, first, yearly = (
+        np.empty((len(values), draws, places, KINDS)),
+        scratch.zeros(RUNGS),
+        scratch.zeros(YEARLY_SHAPE),
+    )
+    usual = scratch.zeros(KINDS)
     for draw in range(draws):
         for place in range(places):
             time, own = silence[draw, place], profile[place]
@@ -109,30 +115,27 @@ def averages(
     `fickle` and `loyal` are `waiting` times its mean in each half. Rows are taken in an `order` that brings equal
     places together, since they share their work. Here `evidence` has each row's own, in that order.
     """
-    draws, previous = len(gone), -1
-    means, tops, bottoms = np.empty((len(places), draws)), np.zeros((draws, _PADDED)), np.zeros((draws, _PADDED))
-    weights = np.zeros(_PADDED)
-    for turn, row in enumerate(order):
-        start, silence = np.uint64(places[row, 0]), np.uint64(places[row, 2])
-        if previous < 0 or places[row, 0] != places[previous, 0] or places[row, 2] != places[previous, 2]:
-            for draw in range(draws):
-                for kind in range(KINDS):
-                    one, other = staying[FICKLE, draw, start, kind], staying[LOYAL, draw, start, kind]
-                    tops[draw, kind] = one * fickle[draw, silence, kind] + other * loyal[draw, silence, kind]
-                    bottoms[draw, kind] = gone[draw, start, kind] + (one + other) * waiting[draw, silence, kind]
-        elif places[row, 1] == places[previous, 1]:
-            for draw in range(draws):
-                means[row, draw] = means[previous, draw]
-            continue
-        for kind in range(KINDS):
-            weights[kind] = evidence[turn, kind]
-        for draw in range(draws):
-            above = below = 0.0
-            for kind in range(_PADDED):
-                above = add(above, weights[kind] * tops[draw, kind])
-                below = add(below, weights[kind] * bottoms[draw, kind])
-            means[row, draw] = above / below
-        previous = row
+    means, top, bottom = np.empty((len(places), len(gone))), scratch.zeros(KINDS), scratch.zeros(KINDS)
+    first = 0
+    while first < len(order):
+        start, silence, stop = places[order[first], 0], places[order[first], 2], first + 1
+        while stop < len(order) and places[order[stop], 0] == start and places[order[stop], 2] == silence:
+            stop += 1
+        for draw in range(len(gone)):
+            for kind in range(KINDS):
+                one, other = staying[FICKLE, draw, start, kind], staying[LOYAL, draw, start, kind]
+                top[kind] = one * fickle[draw, silence, kind] + other * loyal[draw, silence, kind]
+                bottom[kind] = gone[draw, start, kind] + (one + other) * waiting[draw, silence, kind]
+            history, mean = -1, 0.0
+            for turn in range(first, stop):
+                if places[order[turn], 1] != history:
+                    history, above, below = places[order[turn], 1], 0.0, 0.0
+                    for kind in range(KINDS):
+                        above = add(above, evidence[turn, kind] * top[kind])
+                        below = add(below, evidence[turn, kind] * bottom[kind])
+                    mean = above / below
+                means[order[turn], draw] = mean
+        first = stop
     return means
 
 
@@ -152,9 +155,9 @@ def pick_kinds(
     `fickle` and `loyal` weigh each half's silence, as `waiting` does.
     """
     halves, kinds = np.empty(len(words), np.int64), np.empty(len(words), np.int64)
-    weights = np.zeros(_PADDED)
+    weights = scratch.zeros(_PADDED)
     # A running sum over all kinds would be slow. So one lane is picked by its total, and then a kind within it.
-    below, lanes, total, last = np.zeros(_PADDED + _LANES), np.empty(_LANES), 0.0, (-1, -1, -1, -1)
+    below, lanes, total, last = scratch.zeros(_WITH_TOTALS), scratch.zeros(_LANES), 0.0, (-1, -1, -1, -1)
 
     def weight(half: int, silent: np.ndarray, kind: int) -> float:
         return staying[half, last[0], last[1], kind] * silent[last[0], last[3], kind]
