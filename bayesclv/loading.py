@@ -7,7 +7,7 @@ import bayesclv
 from bayesclv.models.base.files import read_fit
 from bayesclv.models.base.saving import restored
 from bayesclv.models.format_1 import from_format_1
-from bayesclv.models.format_2 import add_even_odds
+from bayesclv.models.format_2 import add_ladder_factors
 from bayesclv.records import UnknownClass
 
 
@@ -17,7 +17,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         if name[0].isupper():
             getattr(bayesclv, name)
     tree, description = read_fit(path)
-    add_even_odds(tree)
+    add_ladder_factors(tree)
     try:
         return from_format_1(tree, description) if "facts" in description else restored(tree, description)
     except UnknownClass as error:

@@ -11,7 +11,16 @@ from bayesclv.distributions.simulator import simulator
 from bayesclv.special.ladder.rungs import KINDS, NEVER, PACES, RUNGS, SHAPES, WIDTHS, YEARLY
 from bayesclv.special.random import exponential, uniform
 
-CHANCES = "dropout", "lapse", "steady_share", "yearly_share", "yearly_dropout", "yearly_lapse", "nonbuyer_share"
+CHANCES = (
+    "dropout",
+    "lapse",
+    "daily_return",
+    "steady_share",
+    "yearly_share",
+    "yearly_dropout",
+    "yearly_lapse",
+    "nonbuyer_share",
+)
 SLOPES = "dropout_slope", "lapse_slope"  # and every other parameter is positive
 
 _KIND = np.arange(KINDS)
@@ -19,6 +28,7 @@ _RANDOM, _STEADY = 1.0 * (_KIND < RUNGS), 1.0 * (SHAPES == 2)
 _ON_RUNGS, _YEARLY, _NEVER = _RANDOM + _STEADY, 1.0 * (_KIND == YEARLY), 1.0 * (_KIND == NEVER)
 _LOG_PACES = np.log(np.where(_ON_RUNGS, PACES, 1.0))
 _SLOWNESS = -(_LOG_PACES + math.log(90)) * _ON_RUNGS  # the log of a rung's mean gap over 90 days
+_QUICKNESS = np.maximum(1 + _LOG_PACES / math.log(10), 0) * _ON_RUNGS  # from 1 for a daily pace to 0 for ten days
 _FICKLENESS = np.array([[1.0], [-1.0]])  # its power in the odds of each half
 _LEAST = 1e-9  # every chance stays this far from 0 and 1, so that no history is impossible
 _OLD_AGE = 0.01  # an old customer who never leaves counts as 100 purchases old
@@ -52,6 +62,7 @@ class Ladder(Formulas):
         fickleness: The fickle half's odds of leaving are this many times those, and the loyal half's as much smaller.
         lapse: The chance there that a customer who stays lapses, which lasts a year on average.
         lapse_slope: The rise in its logit with the log of the mean gap.
+        daily_return: The share of a daily buyer's lapses that ever end. It rises to 1 at a mean gap of ten days.
         steady_share: Of those on the rungs, the share whose gaps are Erlang-2 and not exponential.
         steady_pace: Their median pace over that of random buyers.
         steady_dropout: Their odds of leaving over those of random buyers at the same pace.
@@ -69,6 +80,7 @@ class Ladder(Formulas):
     fickleness: Array
     lapse: Array
     lapse_slope: Array
+    daily_return: Array
     steady_share: Array
     steady_pace: Array
     steady_dropout: Array
@@ -91,11 +103,18 @@ class Ladder(Formulas):
         """Over (..., half, kind)."""
         logits = _logits(self.dropout, self.dropout_slope, self.steady_dropout, self.yearly_dropout)
         chances = sigmoid(_both(logits) + _both(_each(log(self.fickleness))) * _FICKLENESS)
+        chances = chances + (1 - chances) * _both(self._lapses()[1])
         return _LEAST + (1 - 2 * _LEAST) * (chances * (1 - _NEVER) + _NEVER)
 
     def lapses(self) -> Array:
-        logits = _logits(self.lapse, self.lapse_slope, self.steady_lapse, self.yearly_lapse)
-        return _LEAST + (1 - 2 * _LEAST) * sigmoid(logits) * (1 - _NEVER)
+        ending, endless = self._lapses()
+        return _LEAST + (1 - 2 * _LEAST) * ending / (1 - endless + _LEAST**2) * (1 - _NEVER)
+
+    def _lapses(self) -> tuple[Array, Array]:
+        """The chances of a lapse that ends and of one that does not, which counts as leaving."""
+        chances = sigmoid(_logits(self.lapse, self.lapse_slope, self.steady_lapse, self.yearly_lapse))
+        ending = chances * exp(_each(log(self.daily_return + 1e-100)) * _QUICKNESS)
+        return ending, chances - ending
 
     def shares_in_log(self, old_customers: Array, outlasting: Array, lapse_outlasting: Array) -> Array:
         """Over (..., half, kind), among those first seen some time into a log, of whom some bought before it began.

@@ -15,7 +15,7 @@ from bayesclv.business.defaults import PURCHASE_MODEL
 from bayesclv.distributions.ladder import Ladder
 from bayesclv.special.ladder.counts import log_span_density
 from bayesclv.special.ladder.likelihood import log_likelihood
-from bayesclv.special.ladder.rungs import KINDS, NEVER, RATES, RUNGS, SHAPES, YEARLY
+from bayesclv.special.ladder.rungs import KINDS, NEVER, RATES, SHAPES, YEARLY
 from tests.purchases.cases import histories
 from tests.purchases.test_contract import assert_mean, repeated
 from tests.studies.late_start import bias, late_log
@@ -23,7 +23,7 @@ from tests.studies.late_start import bias, late_log
 IN_DAYS = {
     "pace": 0.02, "pace_sd": 1.0, "dropout": 0.15, "dropout_slope": 0.6, "lapse": 0.2, "lapse_slope": 0.3,
     "steady_share": 0.4, "steady_pace": 2.0, "yearly_share": 0.15, "yearly_dropout": 0.1, "yearly_lapse": 0.2,
-    "nonbuyer_share": 0.2, "fickleness": 4.0, "steady_dropout": 0.5, "steady_lapse": 1.5,
+    "nonbuyer_share": 0.2, "fickleness": 4.0, "steady_dropout": 0.5, "steady_lapse": 1.5, "daily_return": 0.1,
 }  # fmt: skip
 IN_WEEKS = IN_DAYS | {"pace": 0.14}
 SHOP = IN_DAYS | {"pace": 0.08, "pace_sd": 0.6}  # slow enough that few purchases merge on one day
@@ -65,11 +65,15 @@ def brute_force(gaps, T):
     return np.log(np.sum(weights * (leaving + (1 - leaving) * waiting)))
 
 
-def test_each_kinds_halves_leave_at_the_odds_that_the_parameters_state():
-    odds = LADDER.dropouts() / (1 - LADDER.dropouts())
-    random = 0.15 / 0.85 * (1 / RATES[:RUNGS] / 90) ** 0.6
-    middle = np.r_[random, random * 2**0.6 * 0.5, 0.1 / 0.9]  # a steady buyer's gap has two phases
-    np.testing.assert_allclose(odds[:, :NEVER], [4 * middle, middle / 4], rtol=1e-5)
+def test_each_kind_leaves_and_lapses_as_the_parameters_state():
+    gaps, is_steady = (SHAPES / RATES)[:YEARLY], SHAPES[:YEARLY] == 2
+    leaving = 0.15 / 0.85 * (gaps / 90) ** 0.6 * 0.5**is_steady * np.array([[4], [1 / 4]])
+    lapsing = 0.2 / 0.8 * (gaps / 90) ** 0.3 * 1.5**is_steady
+    stays, lapses, ends = 1 / (1 + leaving), lapsing / (1 + lapsing), np.minimum(gaps / 10, 1)
+    staying = 1 - LADDER.dropouts()
+    np.testing.assert_allclose((staying * LADDER.lapses())[:, :YEARLY], stays * lapses * ends, rtol=1e-5)
+    np.testing.assert_allclose((staying * (1 - LADDER.lapses()))[:, :YEARLY], stays * (1 - lapses), rtol=1e-5)
+    np.testing.assert_allclose(1 / staying[:, YEARLY] - 1, [4 / 9, 1 / 36], rtol=1e-5)
 
 
 def test_the_likelihood_and_the_distribution_are_scipys_densities_mixed_over_the_kinds(fit):
@@ -243,14 +247,16 @@ def test_the_default_is_not_misled_by_a_log_that_starts_four_years_after_the_sho
     assert abs(bias(PURCHASE_MODEL, late_log("MBG/NBD", seed=1), method="laplace", draws=20)) < 0.08
 
 
-def test_a_burst_and_then_silence_does_not_rank_with_the_loyal():
-    """One of CDNOW's customers bought on most days of one month, and never again."""
-    study = clv.analyze(clv.datasets.cdnow(), end="1997-09-30", spend=False, method="laplace", draws=25, seed=1)
-    table = study.customers.assign(mean=study.purchases("273 days").mean().values)
+@pytest.mark.parametrize("end", ["1997-09-30", "1998-06-30"])
+def test_a_burst_and_then_silence_does_not_rank_with_the_loyal(end):
+    """One of CDNOW's customers spent heavily on most days of one month, and never bought again."""
+    study = clv.analyze(clv.datasets.cdnow(), end=end, method="laplace", draws=25, seed=1)
+    table = study.customers.assign(bought=study.purchases("12 months").mean(), worth=study.value("12 months").mean())
     burst = table.loc[(table.frequency / (table.recency + 1)).idxmax()]
     loyal = table[(table.frequency >= 10) & (table["T"] - table.recency < 3)]
     assert burst.frequency > 20 < burst["T"] - burst.recency
-    assert burst["mean"] < loyal["mean"].min()
+    assert burst.bought < loyal.bought.min() / 3
+    assert burst.worth < loyal.worth.max() / 2
 
 
 def test_what_the_ladder_cannot_do_is_refused(shop):

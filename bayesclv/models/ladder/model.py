@@ -68,6 +68,8 @@ class PaceLadder(PurchaseModel):
         "fickleness": Prior("LogNormal", mu=1.45, sigma=0.08),
         "lapse": Prior("Beta", alpha=3, beta=16),
         "lapse_slope": Prior("Normal", mu=0, sigma=0.25),
+        # Someone who bought almost daily and then stopped seldom resumes that pace a year later.
+        "daily_return": Prior("Beta", alpha=4, beta=40),
         "steady_share": Prior("Beta", alpha=2, beta=4),
         "steady_pace": Prior("LogNormal", mu=0.9, sigma=0.4),
         "steady_dropout": Prior("LogNormal", mu=0, sigma=1),
