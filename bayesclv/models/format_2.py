@@ -1,4 +1,4 @@
-"""The migration of files of format 2, whose ladders had no fickle half, and no chances of their own for steady or daily buyers."""
+"""The migration of files of format 2, whose ladders had four parameters fewer."""
 
 import xarray as xr
 
@@ -7,7 +7,7 @@ _FACTORS = ("fickleness", "daily_return", "steady_dropout", "steady_lapse")
 
 
 def add_ladder_factors(tree: xr.DataTree) -> None:
-    """Give each ladder that lacks them the factors of 1 that it was fitted with. In an ensemble, names have a prefix."""
+    """Give each ladder that lacks them the factors of 1 that it was fitted with. An ensemble prefixes the names."""
     for group in tree.subtree:
         for name in [str(name) for name in group.data_vars if str(name).endswith(_IN_EVERY_LADDER)]:
             for added in (name.removesuffix(_IN_EVERY_LADDER) + factor for factor in _FACTORS):
