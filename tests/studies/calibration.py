@@ -165,6 +165,12 @@ def _log_normals(**centres):
     return {name: clv.Prior("LogNormal", mu=np.log(centre), sigma=0.7) for name, centre in centres.items()}
 
 
+_SLOW_PACES = {
+    "purchase_intensity": clv.Prior("LogNormal", mu=0, sigma=0.4),
+    "pace_sd": clv.Prior("LogNormal", mu=-0.3, sigma=0.25),
+    "steady_pace": clv.Prior("LogNormal", mu=0.4, sigma=0.3),
+}
+
 # Where a default prior takes its scale from the outcomes (v, and a hazard's alpha), a fixed one stands in. The calendar
 # case keeps buying slow, since a log merges the purchases of one day and the likelihood does not.
 # Its swings are wide, so that a month in the wrong place would show.
@@ -197,6 +203,7 @@ CASES = {
     ),
     "PaceLadder": lambda: ladder(clv.PaceLadder(late_start=False)),
     "late-start": lambda: ladder(clv.PaceLadder(late_start=True)),
+    "slow-late-start": lambda: ladder(clv.PaceLadder(late_start=True, priors=_SLOW_PACES)),
     "nonbuyers": lambda: purchases(clv.BetaGeoNBD(nonbuyers=True)),
     "calendar": lambda months_late=0: purchases_by_calendar(
         clv.ModifiedBetaGeoNBD(calendar=True, priors=_log_normals(r=1.5, purchase_intensity=2, swing_sd=0.3)),

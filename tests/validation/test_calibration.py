@@ -6,7 +6,15 @@ import pytest
 
 from tests.studies.calibration import CASES, ranks, verdict
 
-_ONLY_IN_THE_STUDY = ("purchase-cohorts", "covariate", "nonbuyers", "regular-clocks", "PaceLadder", "late-start")
+_ONLY_IN_THE_STUDY = (
+    "purchase-cohorts",
+    "covariate",
+    "nonbuyers",
+    "regular-clocks",
+    "PaceLadder",
+    "late-start",
+    "slow-late-start",
+)
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if name not in (*_ONLY_IN_THE_STUDY, "calendar")])
