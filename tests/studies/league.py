@@ -1,6 +1,9 @@
-"""The default's scores on real logs, for docs/backtests.md. Run `python -m tests.studies.league [LOG ...]`.
+"""The default's scores on real logs, for docs/backtests.md.
+
+Run `python -m tests.studies.league [further] [LOG ...]`.
 
 The logs, their cut-offs and the scoring are those of the league that is kept beside the checkout, in ../shared.
+With `further`, the cut-offs are others, which were not used to choose the default.
 """
 
 import json
@@ -11,6 +14,15 @@ from tests.benchmarks.measuring import print_table
 from tests.conftest import SHARED_DATA
 
 LEAGUE = SHARED_DATA.parent
+FURTHER = {
+    "cdnow": {"1997-04-30": 365, "1998-02-28": 120},
+    "grocery": {"2006-04-30": 365, "2006-09-30": 365},
+    "online_retail_2": {"2010-03-09": 365, "2010-09-09": 365, "2011-09-09": 90},
+    "startup": {"2016-09-30": 365, "2016-12-31": 365, "2017-12-31": 365, "2018-06-30": 273},
+    "gifts": {"2007-09-30": 365, "2009-12-31": 730, "2011-09-30": 365, "2013-12-31": 365},
+    "dietary": {"2014-07-01": 120},
+    "apparel_shop": {"2009-08-31": 240, "2009-10-31": 180},
+}
 
 
 def percent(value):
@@ -58,10 +70,13 @@ def details(scores, entries):
 
 if __name__ == "__main__":
     listed = json.loads((LEAGUE / "reference" / "league.json").read_text())["customers"]
-    chosen = [entry for entry in listed if entry["log"] in (sys.argv[1:] or [entry["log"]])]
+    if "further" in sys.argv:
+        listed = [{"log": log, "cut": list(cut)} for log, cuts in FURTHER.items() for cut in cuts.items()]
+    names = set(sys.argv[1:]) - {"further"}
+    chosen = [entry for entry in listed if not names or entry["log"] in names]
     results = runpy.run_path(str(LEAGUE / "league.py"))["play"]("customers", chosen)
     money = ["money_deviance", "money_error", "money_crps", "money_width", "money_held", "lightgbm_money_deviance"]
-    results = results.reindex(columns=results.columns.union(money, sort=False))
+    results = results.reindex(columns=results.columns.union([*money, "lightgbm_deviance"], sort=False))
     print_table(["Mean over the forecasts", "Default", "Classic", "LightGBM"], overview(results))
     print_table(
         ["Log", "Cut-off", "Days", "Deviance", "Error of purchases", "Money deviance", "Error of revenue"],
