@@ -58,6 +58,18 @@ def recorded(*, silent: bool = False) -> Iterator[list[str]]:
         _records.reset(records)
 
 
+@contextmanager
+def attributed(whose: str) -> Iterator[None]:
+    """Begin the block's notices and refusals with `whose`, to say which of many fits they are about."""
+    try:
+        with recorded(silent=True) as said:
+            yield
+    except ValueError as error:
+        raise ValueError(f"{whose}: {error}") from None
+    for message in said:
+        notice(f"{whose}: {message}")
+
+
 def _record(message: str) -> bool:
     """Add the message to every open record, and return whether it should also be said."""
     for messages in _records.get():

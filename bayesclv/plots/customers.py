@@ -4,10 +4,12 @@ from typing import Unpack
 
 import narwhals as nw
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
 from bayesclv.data.checks import require_columns
 from bayesclv.data.engines import Frame, Table, aggregate, open_frame, to_pandas
+from bayesclv.data.ids import spelled_as_in_logs
 from bayesclv.data.log import purchase_days
 from bayesclv.data.orders import LogColumns
 from bayesclv.data.rows import select
@@ -137,7 +139,8 @@ def _trait(fit: PurchaseForecaster, table: Table, trait: str, subject: str, ax: 
 def _rows_of(table: Table, customer_id: object) -> Frame:
     frame = open_frame(table, "table")
     require_columns(frame.collect_schema().names(), ["customer_id"], "table")
-    own = frame.filter(nw.col("customer_id").cast(nw.String) == str(customer_id))
+    spellings = {str(customer_id), *spelled_as_in_logs(pd.Index([customer_id])).dropna()}
+    own = frame.filter(nw.col("customer_id").cast(nw.String).is_in(spellings))
     if not aggregate(own, rows=nw.len())["rows"]:
         raise ValueError(f"Customer {customer_id!r} must be in both the table and the log, and is not.")
     return own

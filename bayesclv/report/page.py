@@ -13,7 +13,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from bayesclv.inference.diagnostics import UNTRUSTED
-from bayesclv.notices import recorded
+from bayesclv.notices import logger, recorded
 from bayesclv.report.content import UNSETTLED, Check, Estimate, Evidence, Findings, Picture, Section
 from bayesclv.report.text import justified, number, printable, with_unit
 
@@ -74,7 +74,8 @@ def _drawn(pictures: Iterable[Picture]) -> list[tuple[str, list[str]]]:
             figure = Figure(_INCHES, layout="constrained")
             try:
                 picture.draw(ax=figure.add_subplot())
-            except ValueError:
+            except ValueError as error:
+                logger.info(f"The report has one picture fewer. {error}")
                 continue
             addresses = [_address(figure)]
             if picture.is_wide:

@@ -28,7 +28,7 @@ from bayesclv.models.purchases.model import PurchaseModel
 from bayesclv.models.retention.model import RetentionModel
 from bayesclv.models.shifted_beta_geometric import ShiftedBetaGeometric
 from bayesclv.models.subscriptions.model import SubscriptionChurn
-from bayesclv.notices import notice, recorded
+from bayesclv.notices import attributed, recorded
 from bayesclv.progress import Progress
 from bayesclv.validation.business import business_scores
 from bayesclv.validation.purchases import HeldOut
@@ -141,14 +141,8 @@ class _Fitting:
         """A fit that cannot see the holdout, and whose notices and refusals say which of the many it is."""
         frame = nw.from_native(table)
         past = frame.drop(column for column in frame.collect_schema() if column.startswith("holdout_")).to_native()
-        try:
-            with recorded(silent=True):
-                fit = model.fit(past, log=log, **self.options)
-        except ValueError as error:
-            raise ValueError(f"{name}, fitted to {cut_off}: {error}") from None
-        for message in fit.notices:
-            notice(f"{name}, fitted to {cut_off}: {message}")
-        return fit
+        with attributed(f"{name}, fitted to {cut_off}"):
+            return model.fit(past, log=log, **self.options)
 
 
 def _of_log(

@@ -16,7 +16,7 @@ from bayesclv.data.subscriptions.plans import Interval
 from bayesclv.data.units import DAYS, Horizon
 from bayesclv.models.subscriptions.forecast import days_in
 from bayesclv.models.subscriptions.model import SubscriptionChurn
-from bayesclv.notices import notice, recorded
+from bayesclv.notices import attributed
 from bayesclv.progress import Progress
 from bayesclv.validation.results import Holdout, Target
 
@@ -43,14 +43,8 @@ def backtest_book(
         # A table with no dates counts its cut-offs in periods from its first cohort's start.
         label = pd.Timestamp(iso(end)) if book.dated else int(then.renewals.max())
         for name, model in models.items():
-            whose = f"{name}, fitted to {iso(end) if book.dated else f'period {label}'}"
-            try:
-                with recorded(silent=True) as said:
-                    earlier = Subscriptions.fitted(then, model, **sampling)
-            except ValueError as error:
-                raise ValueError(f"{whose}: {error}") from None
-            for message in said:
-                notice(f"{whose}: {message}")
+            with attributed(f"{name}, fitted to {iso(end) if book.dated else f'period {label}'}"):
+                earlier = Subscriptions.fitted(then, model, **sampling)
             last = min(end + int(days_in(then, horizon)), book.as_of)
             found = Holdout.of(subscription_targets(earlier, book, last, None), prob, "").scores.reset_index()
             scores.append(pd.DataFrame({"end": label, "model": name}, found.index).join(found))

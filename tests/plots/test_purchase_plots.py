@@ -119,6 +119,13 @@ def test_a_path_of_p_alive_is_what_a_table_would_have_said_on_each_day(kind, ax,
         assert alive[position] == pytest.approx(fit.p_alive(then).mean().item(), rel=1e-4)
 
 
+def test_a_path_finds_an_address_as_the_log_has_it(ax):
+    log = pd.DataFrame({"customer_id": "Buyer@Example.com", "date": pd.to_datetime(["2024-01-01", "2024-02-01"])})
+    fit, table = clv.ParetoNBD().with_parameters(unit="week", **PARETO), clv.summarize(log, end="2024-06-30")
+    alive = line(plots.p_alive_path(fit, table, log, "Buyer@Example.com", ax=ax), "P(alive)").get_ydata()
+    assert alive[-1] == pytest.approx(fit.p_alive(table).mean().item())
+
+
 def test_a_covariate_can_be_set(table):
     effects = {"dropout_coefficients": {"size": 1.0}}
     fit = clv.ParetoNBD(covariates={"dropout": "size"}).with_parameters(unit="week", **PARETO, **effects)
