@@ -1,5 +1,7 @@
 """The integral of `two_clocks` over each of many cells, by its Taylor series about the middle, with its gradient."""
 
+from functools import partial
+
 import numpy as np
 
 from bayesclv.backend.elementary import exp, log1p
@@ -25,7 +27,7 @@ def _taylor(p: float, q: float, z: float, y: float) -> tuple[float, ...]:
     return h1, h2, h3, h4, h5, h6, h7, ((7 * both + h1) * h7 - product * (p + q + 6) * h6) * (1 / 8)
 
 
-@subroutine
+@partial(subroutine, _nrt=False)
 def evaluate(cells: np.ndarray, places: np.ndarray, size: int, steady: float) -> None:
     """Each cell's integral and the sum from it to its lane's end, both as multiples of S in its middle."""
     u, du, v, dv, p, s = cells[U], cells[DU], cells[V], cells[DV], cells[P], cells[S]
@@ -47,11 +49,12 @@ def evaluate(cells: np.ndarray, places: np.ndarray, size: int, steady: float) ->
         _, h2, _, h4, _, h6, _, h8 = _taylor(p[i], s[i] + 1, z * steady, y * steady)
         mass[i] += 2 * s[i] * y * (1 + h2 * (1 / 3) + h4 * (1 / 5) + h6 * (1 / 7) + h8 * (1 / 9))
     total, sums = 0.0, cells[SUM]
-    for i in range(size - 1, -1, -1):
+    for back in range(size):
+        i = np.uint64(size - 1 - back)
         total = sums[i] = mass[i] + fall[i] * total
 
 
-@subroutine
+@partial(subroutine, _nrt=False)
 def differentiate(cells: np.ndarray, size: int, steady: float) -> None:
     """Leave the gradients in U, DU, V, DV, P and S in the rows FALL, SUM, LOG_ALIVE, SHARE, LOG_U and LOG_V.
 

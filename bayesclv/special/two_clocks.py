@@ -238,7 +238,7 @@ def _cut_finer(cells: np.ndarray, places: np.ndarray, n: int, stretch: tuple, pl
     return n
 
 
-@subroutine
+@partial(subroutine, _nrt=False)
 def _scatter(
     rates: tuple, times: np.ndarray, first: np.ndarray, cells: np.ndarray, places: np.ndarray, size: int, by: tuple
 ) -> None:

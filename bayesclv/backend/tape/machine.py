@@ -174,7 +174,11 @@ def linear(do: int, size: int, out: np.ndarray, a: np.ndarray, data: int, length
         for i in range(size):
             out[i] = start
         if do == Do.SCATTER:
-            for i in range(length):
+            eighth = length // 8  # neighbours often share an index, and each would wait for the last one's sum
+            for i in range(eighth):
+                for part in range(8):
+                    out[index[part * eighth + i]] += a[part * eighth + i]
+            for i in range(8 * eighth, length):
                 out[index[i]] += a[i]
         elif do == Do.MIX_ROWS:
             for row in range(length):

@@ -148,6 +148,8 @@ class Steps:
     def gather(self, a: Value, index: np.ndarray) -> Value:
         if a.size == 1 or (a.size == index.size and (index.ravel() == np.arange(a.size)).all()):
             return self.filled(a, index.size)
+        if index.size > 1 and not np.ptp(index):
+            return self.filled(self.gather(a, index.ravel()[:1]), index.size)
         return self.step(Do.GATHER, index.size, a, stored(index, np.int64))
 
     def scatter(self, a: Value, index: np.ndarray, size: int) -> Value:
