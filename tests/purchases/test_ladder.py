@@ -268,3 +268,13 @@ def test_what_the_ladder_cannot_do_is_refused(shop):
         clv.PaceLadder().with_parameters(**IN_DAYS)
     with pytest.raises(ValueError, match="no tenure"):
         clv.PaceLadder(tenure=True)
+
+
+@pytest.mark.parametrize("covariates", [(), "x"])
+def test_chunks_that_share_their_counts_have_the_means_of_a_table_of_their_own(covariates, monkeypatch):
+    shifts = {"purchase_coefficients": {"x": 0.3}, "dropout_coefficients": {"x": -0.5}} if covariates else {}
+    own = clv.PaceLadder(covariates=covariates).with_parameters(unit="week", **IN_WEEKS, **shifts)
+    table = TABLE.assign(x=np.arange(len(TABLE)))
+    whole = own.purchases(table, 52, 0.1).mean()
+    monkeypatch.setattr("bayesclv.forecast.passes.row_chunks", lambda rows: [slice(i, i + 1) for i in range(rows)])
+    np.testing.assert_allclose(own.purchases(table, 52, 0.1).mean(), whole, rtol=1e-9)

@@ -46,7 +46,7 @@ class LadderFit(PurchaseFit):
     def scorers(self, rows: Rows, window: ForecastWindow, seed: int) -> LadderScorers:
         past, clock = self._calendar_clocks(rows, window.horizon, seed)
         future = Future(window.horizon, window.rate, clock, conversion("day", self.unit) * self.metadata.daily)
-        return partial(LadderScorer, self, past, future, seed)
+        return partial(LadderScorer, self, past, future, seed, counted={})
 
     def scorers_on(self, shared: Clock, rows: Rows, future: Future, seed: int) -> LadderScorers:
         return partial(OwnDaysScorer, self, shared, future, seed)

@@ -33,14 +33,26 @@ _BEND = 7.0  # days, the soonest that a discounted count is taken to bend
 
 
 class LadderScorer:
-    """The `PurchaseScorer` of a ladder. With calendar effects, `past` is the customers' clock by day."""
+    """The `PurchaseScorer` of a ladder. With calendar effects, `past` is the customers' clock by day.
 
-    def __init__(self, fit: "LadderFit", past: Clock | None, future: Future, seed: int, columns: Columns) -> None:
+    The chunks of one question may share `counted`, which keeps each phase's mean purchases by the block of draws.
+    """
+
+    def __init__(
+        self,
+        fit: "LadderFit",
+        past: Clock | None,
+        future: Future,
+        seed: int,
+        columns: Columns,
+        counted: dict[bytes, np.ndarray] | None = None,
+    ) -> None:
         self._fit, self._past, self._future, self._seed, self._columns = fit, past, future, seed, columns
         self._days, profiles = conversion(fit.unit, "day"), fit.structure.profiles(columns)
         self._parameters, self._entrants = fit.parameters(profiles, seed), Entrants(columns, profiles, fit.unit)
         # Only dropout changes the future of a kind, so the tables of silences need no other profiles.
         self._profile = profiles.index * ("dropout" in profiles.varying)
+        self._counted = None if "dropout" in profiles.varying else counted
         self._x = np.minimum(columns["frequency"], _MOST_GAPS)
         self._starts = distinct([self._entrants.index, self._x])
         silent = [columns["last_day"], columns["end_day"]] if past else [columns["T"] - columns["recency"]]
@@ -66,8 +78,11 @@ class LadderScorer:
 
     def purchases(self, draws: np.ndarray) -> np.ndarray:
         def discounted(some: np.ndarray) -> np.ndarray:
-            readings, weights = self._future.shared_rule(some, _BEND / self._days)
-            return np.einsum("nd,dn...->d...", weights, self._ahead(some, readings.T, None))
+            counted = {} if self._counted is None else self._counted
+            if (key := some.tobytes()) not in counted:
+                readings, weights = self._future.shared_rule(some, _BEND / self._days)
+                counted[key] = np.einsum("nd,dn...->d...", weights, self._ahead(some, readings.T, None))
+            return counted[key]
 
         return np.minimum(self._mean(draws, discounted), self._future.most_purchases)
 
