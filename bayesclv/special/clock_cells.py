@@ -50,8 +50,8 @@ def evaluate(cells: np.ndarray, places: np.ndarray, size: int, steady: float) ->
         mass[i] += 2 * s[i] * y * (1 + h2 * (1 / 3) + h4 * (1 / 5) + h6 * (1 / 7) + h8 * (1 / 9))
     total, sums = 0.0, cells[SUM]
     for back in range(size):
-        i = np.uint64(size - 1 - back)
-        total = sums[i] = mass[i] + fall[i] * total
+        at = np.uint64(size - 1 - back)
+        total = sums[at] = mass[at] + fall[at] * total
 
 
 @partial(subroutine, _nrt=False)
