@@ -94,8 +94,9 @@ def test_auto_agrees_with_nuts_at_a_few_gradients_a_draw(cdnow, monkeypatch):
     assert fit.idata.equals(clv.BetaGeoNBD().fit(cdnow, method="auto", seed=1).idata)
 
 
-def test_two_runs_that_fail_their_checks_give_way_to_nuts(cdnow, monkeypatch):
-    verdicts = iter([Diagnostics(0, 1.3, 9, 40), Diagnostics(1, 1.0, 300, 40), Diagnostics(0, 1.0, 300, 40)])
+def test_three_runs_that_fail_their_checks_give_way_to_nuts(cdnow, monkeypatch):
+    failures = [Diagnostics(0, 1.3, 9, 40), Diagnostics(1, 1.0, 300, 40), Diagnostics(0, 1.0, 9, 40)]
+    verdicts = iter([*failures, Diagnostics(0, 1.0, 300, 40)])
     monkeypatch.setattr(Diagnostics, "of", lambda *_: next(verdicts))
     fit = clv.BetaGeoNBD().fit(cdnow, method="auto", draws=100, seed=1)
     assert "tree_depth" in fit.idata["sample_stats"]
