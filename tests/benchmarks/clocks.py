@@ -19,7 +19,7 @@ MODELS = [
     clv.ParetoNBD(calendar=True),
     clv.ParetoNBD(tenure=True),
     clv.GammaGompertzNBD(),
-    clv.PaceLadder(),
+    clv.PaceLadder(calendar=True, most_repeats=6000),
     clv.PaceLadder(calendar=True),
 ]
 
