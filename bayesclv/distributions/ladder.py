@@ -28,7 +28,7 @@ _RANDOM, _STEADY = 1.0 * (_KIND < RUNGS), 1.0 * (SHAPES == 2)
 _ON_RUNGS, _YEARLY, _NEVER = _RANDOM + _STEADY, 1.0 * (_KIND == YEARLY), 1.0 * (_KIND == NEVER)
 _LOG_PACES = np.log(np.where(_ON_RUNGS, PACES, 1.0))
 _SLOWNESS = -(_LOG_PACES + math.log(90)) * _ON_RUNGS  # the log of a rung's mean gap over 90 days
-_QUICKNESS = np.maximum(1 + _LOG_PACES / math.log(10), 0) * _ON_RUNGS  # from 1 for a daily pace to 0 for ten days
+_QUICKNESS = np.maximum(1 + _LOG_PACES / math.log(7), 0) * _ON_RUNGS  # from 1 for a daily pace to 0 for a weekly one
 _FICKLENESS = np.array([[1.0], [-1.0]])  # its power in the odds of each half
 _LEAST = 1e-9  # every chance stays this far from 0 and 1, so that no history is impossible
 _OLD_AGE = 0.01  # an old customer who never leaves counts as 100 purchases old
@@ -62,7 +62,7 @@ class Ladder(Formulas):
         fickleness: The fickle half's odds of leaving are this many times those, and the loyal half's as much smaller.
         lapse: The chance there that a customer who stays lapses, which lasts a year on average.
         lapse_slope: The rise in its logit with the log of the mean gap.
-        daily_return: The share of a daily buyer's lapses that ever end. It rises to 1 at a mean gap of ten days.
+        daily_return: The share of a daily buyer's lapses that ever end. It rises to 1 at a mean gap of a week.
         steady_share: Of those on the rungs, the share whose gaps are Erlang-2 and not exponential.
         steady_pace: Their median pace over that of random buyers.
         steady_dropout: Their odds of leaving over those of random buyers at the same pace.

@@ -35,7 +35,8 @@ def test_an_old_file_gives_the_forecast_that_it_was_saved_with(file):
     assert fit.priors
 
 
-def test_a_saved_study_gives_the_values_that_it_was_saved_with():
-    study, expected = clv.load(FOLDER / "study" / "v2.nc"), json.loads((FOLDER / "forecasts.json").read_text())
+@pytest.mark.parametrize("file", sorted(FOLDER.glob("study/*.nc")), ids=lambda file: file.stem)
+def test_a_saved_study_gives_the_values_that_it_was_saved_with(file):
+    study, expected = clv.load(file), json.loads((FOLDER / "forecasts.json").read_text())
     found = clv.value(study.fit, study.spend, CUSTOMERS[:6], "39 weeks", discount=0.1).mean()
-    np.testing.assert_allclose(found, expected["v2-study"], rtol=1e-8)
+    np.testing.assert_allclose(found, expected[f"{file.stem}-study"], rtol=1e-8)

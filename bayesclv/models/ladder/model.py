@@ -66,14 +66,14 @@ class PaceLadder(PurchaseModel):
     constants: ClassVar[Mapping[str, Prior]] = {
         # A short log cannot tell this from the dropout's slope, so it is held near a value that suits many shops.
         "fickleness": Prior("LogNormal", mu=1.45, sigma=0.08),
-        "lapse": Prior("Beta", alpha=3, beta=16),
+        "lapse": Prior("Beta", alpha=5, beta=19),
         "lapse_slope": Prior("Normal", mu=0, sigma=0.25),
         # Someone who bought almost daily and then stopped seldom resumes that pace a year later.
         "daily_return": Prior("Beta", alpha=4, beta=40),
         "steady_share": Prior("Beta", alpha=2, beta=4),
         "steady_pace": Prior("LogNormal", mu=0.9, sigma=0.4),
         "steady_dropout": Prior("LogNormal", mu=0, sigma=1),
-        "steady_lapse": Prior("LogNormal", mu=0, sigma=1),
+        "steady_lapse": Prior("LogNormal", mu=0, sigma=0.8),
         "yearly_share": Prior("Beta", alpha=1.5, beta=35),
         "yearly_dropout": Prior("Beta", alpha=3, beta=18),
         "yearly_lapse": Prior("Beta", alpha=3, beta=12),
