@@ -1,6 +1,7 @@
 """When each customer will buy next."""
 
 from collections.abc import Sequence
+from itertools import batched, product
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from bayesclv.data.engines import Table
 from bayesclv.data.rows import Columns, distinct, select
 from bayesclv.data.units import ForecastWindow, Horizon, conversion
 from bayesclv.forecast import budgets
-from bayesclv.models.purchases.forecaster import PurchaseForecaster, require_forecaster
+from bayesclv.models.purchases.forecaster import PurchaseForecaster, Scorers, require_forecaster
 
 WITHIN = ("30 days", "90 days", "365 days")
 _GRID = np.linspace(0, 1, 15)[1:] ** 2.5  # shares of the horizon, closest where quick buyers' chances bend
@@ -56,17 +57,18 @@ def next_purchase(
     fit = fit.thin(budgets.NEXT_PURCHASE.draws(len(first)))
     scorers = [fit.scorers(rows, ForecastWindow(time), seed) for time in times]
 
-    def work(chunk: slice) -> np.ndarray:
-        silent, own = np.zeros((len(times), chunk.stop - chunk.start)), select(columns, chunk)
-        for sums, scorer in zip(silent, (one(own) for one in scorers), strict=True):
-            for draws in draw_blocks(fit.size, chunk):
-                sums += scorer.probability(draws, 0).sum(axis=0)
-        chances = np.maximum.accumulate(np.clip(1 - silent / fit.size, 0, 1))
+    def bought(task: tuple[slice, Scorers]) -> np.ndarray:
+        chunk, scorer = task[0], task[1](select(columns, task[0]))
+        return 1 - sum(scorer.probability(draws, 0).sum(axis=0) for draws in draw_blocks(fit.size, chunk)) / fit.size
+
+    def answers(by_time: Sequence[np.ndarray]) -> np.ndarray:
+        chances = np.maximum.accumulate(np.clip(by_time, 0, 1))
         waits = [_quantile(times, chances, level) for level in (0.5, 0.5 - prob / 2, 0.5 + prob / 2)]
         return np.vstack([chances[np.searchsorted(times, list(asked.values()))], *waits])
 
     chunks = row_chunks(len(first))
-    found = np.hstack([part for _, part in in_parallel(work, iter(chunks), len(chunks))])[:, kinds]
+    parts = (part for _, part in in_parallel(bought, product(chunks, scorers), len(chunks) * len(times)))
+    found = np.hstack([answers(by_time) for by_time in batched(parts, len(times))])[:, kinds]
     scores: Columns = dict(zip(asked, found, strict=False))
     for suffix, wait in zip(("", "_lower", "_upper"), found[-3:], strict=True):
         whole = np.maximum(np.ceil(wait / step - 1e-9), 1) if step else wait

@@ -69,7 +69,11 @@ def test_each_kind_leaves_and_lapses_as_the_parameters_state():
     gaps, is_steady = (SHAPES / RATES)[:YEARLY], SHAPES[:YEARLY] == 2
     leaving = 0.15 / 0.85 * (gaps / 90) ** 0.6 * 0.5**is_steady * np.array([[4], [1 / 4]])
     lapsing = 0.2 / 0.8 * (gaps / 90) ** 0.3 * 1.5**is_steady
-    stays, lapses, ends = 1 / (1 + leaving), lapsing / (1 + lapsing), np.minimum(gaps / 7, 1) ** (np.log(10) / np.log(7))
+    stays, lapses, ends = (
+        1 / (1 + leaving),
+        lapsing / (1 + lapsing),
+        np.minimum(gaps / 7, 1) ** (np.log(10) / np.log(7)),
+    )
     staying = 1 - LADDER.dropouts()
     np.testing.assert_allclose((staying * LADDER.lapses())[:, :YEARLY], stays * lapses * ends, rtol=1e-5)
     np.testing.assert_allclose((staying * (1 - LADDER.lapses()))[:, :YEARLY], stays * (1 - lapses), rtol=1e-5)

@@ -106,8 +106,12 @@ def purchases_on_two_clocks(model):
     return replace(case, simulate=simulate, changes=offers)
 
 
-def ladder(model):
-    """Three years, which show lapses and yearly buyers. If the log may start late, its first customers may be old."""
+def ladder(most_next_days=1.0):
+    """Three years, which show lapses and yearly buyers. The log starts late, so its first customers may be old.
+
+    A log is refused if over `most_next_days` of its gaps are one day. A choice by the data leaves the ranks uniform.
+    """
+    model = clv.PaceLadder(late_start=True)
     ages = np.array([0, 5, 15, 40, 120, 360])
     start = pd.Timestamp(FIRST_DATE) - pd.DateOffset(years=2)
     firsts = (start + pd.to_timedelta(ages, "D")).repeat(CUSTOMERS // len(ages))
@@ -122,7 +126,11 @@ def ladder(model):
 
     def simulate(model, truth, seed):
         logs = [entrants(truth, int(age), seed * len(ages) + k) for k, age in enumerate(ages)]
-        return pd.concat(log.assign(customer_id=log["customer_id"] * len(ages) + k) for k, log in enumerate(logs))
+        log = pd.concat(log.assign(customer_id=log["customer_id"] * len(ages) + k) for k, log in enumerate(logs))
+        gaps = log.drop_duplicates().sort_values("date").groupby("customer_id")["date"].diff().dt.days.dropna()
+        if (gaps == 1).mean() > most_next_days:
+            raise ValueError("Too many purchases are on consecutive days.")
+        return log
 
     return Case(model, pd.DataFrame({"customer_id": range(len(firsts)), "date": firsts}), simulate, dated=True)
 
@@ -165,12 +173,6 @@ def _log_normals(**centres):
     return {name: clv.Prior("LogNormal", mu=np.log(centre), sigma=0.7) for name, centre in centres.items()}
 
 
-_SLOW_PACES = {
-    "purchase_intensity": clv.Prior("LogNormal", mu=0, sigma=0.4),
-    "pace_sd": clv.Prior("LogNormal", mu=-0.3, sigma=0.25),
-    "steady_pace": clv.Prior("LogNormal", mu=0.4, sigma=0.3),
-}
-
 # Where a default prior takes its scale from the outcomes (v, and a hazard's alpha), a fixed one stands in. The calendar
 # case keeps buying slow, since a log merges the purchases of one day and the likelihood does not.
 # Its swings are wide, so that a month in the wrong place would show.
@@ -201,9 +203,8 @@ CASES = {
             regularity=2, tenure=[14, 60], varying="offer", priors=_log_normals(r=1.5, purchase_intensity=2)
         )
     ),
-    "PaceLadder": lambda: ladder(clv.PaceLadder(late_start=False)),
-    "late-start": lambda: ladder(clv.PaceLadder(late_start=True)),
-    "slow-late-start": lambda: ladder(clv.PaceLadder(late_start=True, priors=_SLOW_PACES)),
+    "ladder": ladder,
+    "ladder-without-daily-buyers": lambda: ladder(most_next_days=0.02),
     "nonbuyers": lambda: purchases(clv.BetaGeoNBD(nonbuyers=True)),
     "calendar": lambda months_late=0: purchases_by_calendar(
         clv.ModifiedBetaGeoNBD(calendar=True, priors=_log_normals(r=1.5, purchase_intensity=2, swing_sd=0.3)),

@@ -11,9 +11,8 @@ _ONLY_IN_THE_STUDY = (
     "covariate",
     "nonbuyers",
     "regular-clocks",
-    "PaceLadder",
-    "late-start",
-    "slow-late-start",
+    "ladder",
+    "ladder-without-daily-buyers",
 )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -164,7 +164,7 @@ class LadderScorer:
         some = np.flatnonzero(gaps)
 
         def at(cases: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-            return log_span_density(gaps[some[cases]], np.exp(nodes), self._fit.mean_lapses)[:, :NEVER]
+            return _span_densities(gaps[some[cases]].tobytes(), nodes.tobytes(), self._fit.mean_lapses.tobytes())
 
         if some.size:
             logs[some, :NEVER], logs[some, NEVER] = _interpolated(at, [gaps[some]], np.log(spans[first[some]])), -np.inf
@@ -242,6 +242,13 @@ class OwnDaysScorer(LadderScorer):
         for some in LadderScorer(self._fit, None, longest, self._seed, self._columns).events(draws, streams):
             days = clock.time_of_each(some.draw, readings[some.draw, some.row] + some.time)
             yield replace(some, time=(days - start[some.row]) / self._days)
+
+
+@lru_cache(maxsize=4)
+def _span_densities(gaps: bytes, log_spans: bytes, lapses: bytes) -> np.ndarray:
+    """`log_span_density` from its arrays' bytes. It is kept, since every question about a table needs the same."""
+    arrays = np.frombuffer(gaps, np.int64).copy(), np.exp(np.frombuffer(log_spans)), np.frombuffer(lapses).copy()
+    return log_span_density(*arrays)[:, :NEVER]
 
 
 def _everyone(generator: np.random.Generator, draws: int, rows: np.ndarray) -> tuple[np.ndarray, ...]:
