@@ -59,7 +59,8 @@ def next_purchase(
 
     def bought(task: tuple[slice, Scorers]) -> np.ndarray:
         chunk, scorer = task[0], task[1](select(columns, task[0]))
-        return 1 - sum(scorer.probability(draws, 0).sum(axis=0) for draws in draw_blocks(fit.size, chunk)) / fit.size
+        silent = [scorer.probability(draws, 0).sum(axis=0) for draws in draw_blocks(fit.size, chunk)]
+        return 1 - np.sum(silent, axis=0) / fit.size
 
     def answers(by_time: Sequence[np.ndarray]) -> np.ndarray:
         chances = np.maximum.accumulate(np.clip(by_time, 0, 1))
