@@ -28,9 +28,9 @@ def odd_ids():
 
 @pytest.fixture(scope="session")
 def orders():
-    """300 CDNOW customers, of whom the most frequent buyers have awkward ids."""
+    """300 CDNOW customers, of whom the best late in 1997 have awkward ids."""
     log = clv.datasets.cdnow().query("customer_id <= 300").astype({"customer_id": str})
-    best = log.query("date > '1997-09-30'")["customer_id"].value_counts().index
+    best = log.query("'1997-06-30' < date < '1998'").groupby("customer_id")["amount"].sum().nlargest(len(ODD_IDS)).index
     return log.replace({"customer_id": dict(zip(best, ODD_IDS, strict=False))})
 
 

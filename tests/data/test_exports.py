@@ -327,10 +327,10 @@ def test_unix_times_are_days_in_utc(engine, collected, spell):
     assert table.loc[0, ["first_date", "recency"]].tolist() == [pd.Timestamp("2025-01-05"), 1]
 
 
-def test_a_lazy_log_of_lines_is_worked_out_once_and_leaves_one_table():
+def test_a_lazy_log_of_lines_is_worked_out_once_and_leaves_only_its_orders_and_customers():
     connection = duckdb.connect()
     connection.from_arrow(pa.table(frame(EXPORTS["shopify with bare further lines"][0]))).create("export")
     table = clv.summarize(connection.table("export"))
     connection.execute("DROP TABLE export")
     assert table.select("customer_id", "first_amount").fetchall() == [("a@example.com", 18)]
-    assert connection.sql("SELECT count(*) FROM duckdb_tables()").fetchall() == [(1,)]
+    assert connection.sql("SELECT count(*) FROM duckdb_tables()").fetchall() == [(2,)]
