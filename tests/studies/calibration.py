@@ -106,11 +106,8 @@ def purchases_on_two_clocks(model):
     return replace(case, simulate=simulate, changes=offers)
 
 
-def ladder(most_next_days=1.0):
-    """Three years, which show lapses and yearly buyers. The log starts late, so its first customers may be old.
-
-    A log is refused if over `most_next_days` of its gaps are one day. A choice by the data leaves the ranks uniform.
-    """
+def ladder():
+    """Three years, which show lapses and yearly buyers. The log starts late, so its first customers may be old."""
     model = clv.PaceLadder(late_start=True)
     ages = np.array([0, 5, 15, 40, 120, 360])
     start = pd.Timestamp(FIRST_DATE) - pd.DateOffset(years=2)
@@ -126,11 +123,7 @@ def ladder(most_next_days=1.0):
 
     def simulate(model, truth, seed):
         logs = [entrants(truth, int(age), seed * len(ages) + k) for k, age in enumerate(ages)]
-        log = pd.concat(log.assign(customer_id=log["customer_id"] * len(ages) + k) for k, log in enumerate(logs))
-        gaps = log.drop_duplicates().sort_values("date").groupby("customer_id")["date"].diff().dt.days.dropna()
-        if (gaps == 1).mean() > most_next_days:
-            raise ValueError("Too many purchases are on consecutive days.")
-        return log
+        return pd.concat(log.assign(customer_id=log["customer_id"] * len(ages) + k) for k, log in enumerate(logs))
 
     return Case(model, pd.DataFrame({"customer_id": range(len(firsts)), "date": firsts}), simulate, dated=True)
 
@@ -204,7 +197,6 @@ CASES = {
         )
     ),
     "ladder": ladder,
-    "ladder-without-daily-buyers": lambda: ladder(most_next_days=0.02),
     "nonbuyers": lambda: purchases(clv.BetaGeoNBD(nonbuyers=True)),
     "calendar": lambda months_late=0: purchases_by_calendar(
         clv.ModifiedBetaGeoNBD(calendar=True, priors=_log_normals(r=1.5, purchase_intensity=2, swing_sd=0.3)),

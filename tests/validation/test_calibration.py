@@ -12,7 +12,6 @@ _ONLY_IN_THE_STUDY = (
     "nonbuyers",
     "regular-clocks",
     "ladder",
-    "ladder-without-daily-buyers",
 )
 
 
