@@ -1,7 +1,7 @@
 """A Numba pipeline that optimises a function and everything that it calls once, together.
 
 Left alone, Numba optimises each function and turns it into machine code, then does both again inside every caller. A
-model's graph calls hundreds, several deep. It also leaves all those copies under one name, so that which of them runs,
+kernel calls dozens, several deep. It also leaves all those copies under one name, so that which of them runs,
 and so the last bits of a result, depends on what the process had compiled before.
 """
 
