@@ -1,6 +1,7 @@
-"""exp and log without branches or library calls, so that LLVM turns loops over them into vector instructions.
+"""exp, log and sums without branches or library calls, so that LLVM turns loops over them into vector instructions.
 
-Each is within a few units in the last place of the C library's, and treats zeros, infinities and NaN as it does.
+Each exp and log is within a few units in the last place of the C library's, and treats zeros, infinities and
+NaN as it does.
 """
 
 import math
@@ -11,7 +12,7 @@ from numba.core.base import BaseContext
 from numba.core.typing import Signature
 from numba.extending import intrinsic
 
-from bayesclv.backend.kernels import Function, Intrinsic, inlined
+from bayesclv.backend.kernels import Function, Intrinsic, inlined, njit
 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first has 21 spare bits for an exponent
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
@@ -36,6 +37,12 @@ def _reinterpreter(source: types.Type, target: types.Type) -> Function:
 
 _bits = _reinterpreter(types.float64, types.int64)
 _from_bits = _reinterpreter(types.int64, types.float64)
+
+
+@njit(fastmath={"reassoc", "contract"}, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+def add(total: float, term: float) -> float:
+    """A sum whose terms the compiler may reorder, so that a loop around it can use vector instructions."""
+    return total + term
 
 
 @inlined

@@ -11,8 +11,8 @@ import numpy as np
 
 from bayesclv.backend import addresses
 from bayesclv.backend.addresses import doubles, integers
-from bayesclv.backend.elementary import exp, expm1, log, log1p, sigmoid, softplus
-from bayesclv.backend.kernels import inlined, njit, subroutine
+from bayesclv.backend.elementary import add, exp, expm1, log, log1p, sigmoid, softplus
+from bayesclv.backend.kernels import inlined, subroutine
 
 WORDS = 6  # in a step
 
@@ -51,11 +51,6 @@ class Do(IntEnum):
     MIX_ROWS = auto()  # vector @ matrix, with the length of the vector last
     DOT_ROWS = auto()  # matrix @ vector, likewise
     CALL = auto()  # a C function, on a table of places and shapes
-
-
-@njit(fastmath={"reassoc", "contract"}, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-def _add(total: float, term: float) -> float:
-    return total + term
 
 
 @inlined
@@ -150,12 +145,12 @@ def linear(do: int, size: int, out: np.ndarray, a: np.ndarray, data: int, length
     total, index, matrix = 0.0, integers(data), doubles(data)
     if do == Do.SUM:
         for i in range(size):
-            total = _add(total, a[i])
+            total = add(total, a[i])
         out[0] = total
     elif do == Do.DOT:
         for i in range(size):
             term = a[i] * matrix[i]
-            total = _add(total, term if a[i] else 0.0)
+            total = add(total, term if a[i] else 0.0)
         out[0] = total
     elif do == Do.GATHER:
         for i in range(size):
@@ -167,7 +162,7 @@ def linear(do: int, size: int, out: np.ndarray, a: np.ndarray, data: int, length
         for row in range(size):
             total = 0.0
             for i in range(length):
-                total = _add(total, a[i] * matrix[row * length + i])
+                total = add(total, a[i] * matrix[row * length + i])
             out[row] = total
     else:
         start = a[0] if do == Do.FILL else 0.0

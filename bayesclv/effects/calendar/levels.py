@@ -129,7 +129,7 @@ def declare_levels(
     implied: TensorVariable | float = 0.0
     if movements.trend:
         prior = Prior("LogNormal", mu=np.log(movements.trend), sigma=0.3)
-        trend = graph.report("trend_sd", graph.sample("trend_sd", prior))
+        trend = graph.parameter("trend_sd", prior)
         slope_waves, end_sds, end_patterns = _trend_parts(size, movements.damping**movements.months)
         variances, noise = (
             variances + trend**2 * graph.data("trend_waves", slope_waves),

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from bayesclv.backend import scratch
-from bayesclv.backend.elementary import exp, log
-from bayesclv.backend.kernels import inlined, kernel, njit
+from bayesclv.backend.elementary import add, exp, log
+from bayesclv.backend.kernels import inlined, kernel
 from bayesclv.special.ladder import rungs
 from bayesclv.special.ladder.rungs import (
     FICKLE,
@@ -26,12 +26,6 @@ _INVERSES = 1 / np.arange(1, YEARLY_SHAPE + 1)
 _VANISHED = 200.0  # a larger exponent would lead to subnormal numbers, which are slow
 _RESCALE = 8  # gaps
 _NO_YEAR = 36.0  # days; a yearly buyer's density of a shorter gap is under 1e-19
-
-
-@njit(fastmath={"reassoc", "contract"}, forceinline=True, no_cpython_wrapper=True)
-def add(total: float, term: float) -> float:
-    """A sum whose terms the compiler may reorder, so that a loop around it can use vector instructions."""
-    return total + term
 
 
 @inlined

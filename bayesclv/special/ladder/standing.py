@@ -11,8 +11,9 @@ A row's weight for each kind is the product of three small tables, which it find
 import numpy as np
 
 from bayesclv.backend import scratch
+from bayesclv.backend.elementary import add
 from bayesclv.backend.kernels import kernel
-from bayesclv.special.ladder.likelihood import add, decay
+from bayesclv.special.ladder.likelihood import decay
 from bayesclv.special.ladder.rungs import (
     FICKLE,
     FIRST_PHASES,
